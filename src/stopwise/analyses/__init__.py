@@ -1,0 +1,1 @@
+"""Verbs that work on recorded results alone. No I/O."""

@@ -1,0 +1,168 @@
+"""Running any procedure with its scorers: what the one-call verbs share."""
+
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypedDict
+
+from stopwise.data.checks import check_between, check_count
+from stopwise.data.errors import InputError, warn
+from stopwise.data.known import Known
+from stopwise.formats.journal import read_journal
+from stopwise.formats.reading import read_results
+from stopwise.procedures.base import Procedure, R_co, Rng
+from stopwise.procedures.pooled import PooledOptions
+from stopwise.running.calling import InlineExecutor, settled
+from stopwise.running.journal_file import open_journal
+from stopwise.running.runner import Limits, Progress, Runner
+from stopwise.running.session import Session
+from stopwise.scorers.base import BatchScorer, Score, Scorer, as_scorer
+
+Folder = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class CommandRun:
+    """A run folder, with the command line that `stopwise resume` repeats."""
+
+    folder: Path
+    arguments: tuple[str, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def as_record(self) -> dict[str, Any]:
+        # A relative path lets the run and its inputs move together, as between CI jobs.
+        try:
+            start = os.path.relpath(Path.cwd(), self.folder.resolve())
+        except ValueError:  # They are on different Windows drives.
+            start = str(Path.cwd())
+        return {"arguments": self.arguments, "directory": start}
+
+
+class RunOptions(TypedDict, total=False):
+    """How calls are made.
+
+    Attributes
+    ----------
+    concurrency
+        Calls in flight at once; 1 for a bare callable. It is also the default `lag`.
+    run
+        A folder for the journal. Called again with the same folder, a verb goes on from there.
+    executor
+        A `concurrent.futures.Executor` to carry the calls.
+    max_tokens, max_cost
+        No call starts once the run has used this much.
+    progress
+        Called with a `Progress` as outcomes arrive.
+    """
+
+    concurrency: int | None
+    run: Folder | None
+    executor: Executor | None
+    max_tokens: int | None
+    max_cost: float | None
+    progress: Callable[[Progress], object] | None
+
+
+class VerbOptions(PooledOptions, RunOptions, total=False):
+    """The options of every one-call verb over a list of items."""
+
+
+def execute(
+    make: Callable[..., Procedure[R_co]],
+    scores: Mapping[str, Score | None],
+    *inputs: Any,
+    budget: int | None,
+    rng: Rng,
+    lag: int | None = None,
+    concurrency: int | None = None,
+    run: Folder | None = None,
+    executor: Executor | None = None,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
+    progress: Callable[[Progress], object] | None = None,
+    **settings: Any,
+) -> R_co:
+    """Build ``make(*inputs, budget=, rng=, lag=, **settings)`` and run it to its end.
+
+    `scores` names a scorer for each role. A `history` setting may be anything that
+    `read_results` takes, and a `known` one a run folder.
+    """
+    scorers = {
+        role: as_scorer(score, role)  # type: ignore[arg-type]
+        for role, score in scores.items()
+        if score is not None or role == "model"
+    }
+    if concurrency is None:
+        concurrency = max(scorer.concurrency for scorer in scorers.values())
+    limits = Limits(
+        concurrency=check_count("concurrency", concurrency),
+        max_tokens=None if max_tokens is None else check_count("max_tokens", max_tokens),
+        max_cost=None if max_cost is None else check_between("max_cost", max_cost, 0),
+    )
+    if settings.get("history") is not None:
+        settings["history"] = read_results(settings["history"])
+    if settings.get("known") is not None:
+        settings["known"] = _earlier_run(settings["known"], scorers["model"])
+
+    with ExitStack() as stack:
+        file = None if run is None else stack.enter_context(open_journal(Path(run)))
+        began = file.earlier.header if file and file.earlier else {}
+        first_budget = began.get("budget", budget)
+        procedure = make(
+            *inputs,
+            budget=first_budget,
+            # A generator has moved on since it gave the journal's seed.
+            rng=rng if isinstance(rng, int) else began.get("seed", rng),
+            lag=began.get("lag", concurrency) if lag is None else lag,
+            **settings,
+        )
+        session = Session(procedure, file, _about(scorers, run) if file else {})
+        if began:
+            session.go_on(None if budget == first_budget else budget)
+        for scorer in scorers.values():
+            stack.callback(lambda scorer=scorer: settled(scorer.close()))  # type: ignore[misc]
+        executor = executor or _own_executor(scorers, concurrency, stack)
+        result = Runner(session, scorers, executor, limits, progress).run()
+        digests = {role: scorer.fingerprint for role, scorer in scorers.items()}
+        result = replace(result, fingerprints={**result.fingerprints, **digests})
+        session.store(result)
+    for message in result.warnings:
+        warn(message)
+    return result
+
+
+def _about(scorers: Mapping[str, Scorer], run: Folder | None) -> dict[str, Any]:
+    return {
+        "stopwise": version("stopwise"),
+        "scorers": {r: {"name": s.name, "fingerprint": s.fingerprint} for r, s in scorers.items()},
+        "command": run.as_record() if isinstance(run, CommandRun) else None,
+    }
+
+
+def _own_executor(scorers: Mapping[str, Scorer], concurrency: int, stack: ExitStack) -> Executor:
+    if concurrency == 1 or all(isinstance(scorer, BatchScorer) for scorer in scorers.values()):
+        return InlineExecutor()
+    threads = ThreadPoolExecutor(concurrency, thread_name_prefix="stopwise-call")
+    stack.callback(threads.shutdown, wait=False)
+    return threads
+
+
+def _earlier_run(known: Known | Folder, scorer: Scorer) -> Known:
+    name = "The known run"
+    if isinstance(known, str | os.PathLike):
+        name = f"The known run {os.fspath(known)}"
+        known = read_journal(Path(known)).stored_result()
+    # A result of ask/tell has no scorer to check, and its owner answers for it.
+    theirs = known.fingerprints.get("model") if isinstance(known, Known) else None
+    if theirs not in (None, scorer.fingerprint):
+        raise InputError(
+            f"{name} was made by another scorer than {scorer.name}, or with other settings, so "
+            "its scores cannot count as this model's. Pass it as history instead."
+        )
+    return known

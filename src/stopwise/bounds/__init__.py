@@ -1,0 +1,1 @@
+"""Betting tests and intervals. Arrays only."""

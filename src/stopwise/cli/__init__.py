@@ -1,0 +1,1 @@
+"""The command line. Numerical libraries load only when a command runs."""

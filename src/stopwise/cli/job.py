@@ -1,0 +1,111 @@
+"""From a command's flags to the arguments of its Python verb, and back to the terminal."""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from stopwise.api.execution import CommandRun
+from stopwise.cli.flags import OutputFlags, PoolFlags, RunFlags
+from stopwise.cli.model_flags import ModelFlags
+from stopwise.cli.models import ModelContext, load_scorer
+from stopwise.cli.output import check_output, note, present
+from stopwise.cli.progress import progress_line
+from stopwise.cli.read_flags import ReadFlags
+from stopwise.data.items import Items
+from stopwise.data.results import Results, of_models
+from stopwise.data.verb_result import VerbResult
+from stopwise.formats.journal import FILE_NAME
+from stopwise.formats.reading import read_items, read_results
+from stopwise.scorers.base import Scorer
+from stopwise.scorers.replay import Replay
+
+RUNS_FOLDER = Path("stopwise-runs")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The items, a scorer for each role, and the options that say what is averaged."""
+
+    items: Items
+    scorers: Mapping[str, Scorer]
+    options: Mapping[str, Any]
+
+
+def load_inputs(
+    items: str, model: ModelFlags, pool: PoolFlags, reading: ReadFlags, **others: str | None
+) -> Inputs:
+    """Read what a verb over items needs. `others` gives the model of each further role."""
+    read_once = cache(lambda paths: read_results(list(paths), **reading.as_options()))
+
+    def read(paths: Sequence[Path]) -> Results:
+        return read_once(tuple(paths))
+
+    questions = read_items(items, **reading.as_item_options())
+    scorers = {
+        role: load_scorer(spec, ModelContext(role=role, flags=model, items=questions, read=read))
+        for role, spec in {"model": model.model, **others}.items()
+        if spec is not None
+    }
+    history = _without_replayed(read(pool.history), scorers) if pool.history else None
+    return Inputs(questions, scorers, {"history": history, **pool.as_options()})
+
+
+def _without_replayed(history: Results, scorers: Mapping[str, Scorer]) -> Results | None:
+    replayed = {scorer.name for scorer in scorers.values() if isinstance(scorer, Replay)}
+    others = [name for name in history.models if name not in replayed]
+    if len(others) == len(history.models):
+        return history
+    return of_models(history, others) if others else None
+
+
+def run_verb(
+    verb: Callable[..., VerbResult],
+    run: RunFlags,
+    output: OutputFlags,
+    *inputs: Any,
+    **options: Any,
+) -> int:
+    """Call a Python verb with a journal and a progress line, and present its result."""
+    check_output(output)
+    folder = run.run or _new_folder(run.arguments[0] if run.arguments else "run")
+    if (folder / FILE_NAME).exists():
+        note(f"Going on with the run in {folder}.")
+    if run.budget is not None:
+        options["budget"] = run.budget
+    with ExitStack() as stack:
+        stack.callback(_say_where, folder, made_here=not folder.exists())
+        if run.scheduler is not None:
+            from stopwise.running.cluster import dask_executor
+
+            options["executor"] = stack.enter_context(dask_executor(run.scheduler))
+        result = verb(
+            *inputs,
+            **options,
+            confidence=run.confidence,
+            rng=run.seed,
+            lag=run.lag,
+            failure_score=run.failure_score,
+            concurrency=run.concurrency,
+            max_tokens=run.max_tokens,
+            max_cost=run.max_cost,
+            run=CommandRun(folder, run.arguments),
+            progress=None if output.quiet else stack.enter_context(progress_line()),
+        )
+    return present(result, output, folder)
+
+
+def _new_folder(verb: str) -> Path:
+    return RUNS_FOLDER / f"{verb}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def _say_where(folder: Path, *, made_here: bool) -> None:
+    if (folder / FILE_NAME).exists():
+        note(f"The run is kept in {folder}.")
+    elif made_here and folder.is_dir():
+        (folder / ".lock").unlink(missing_ok=True)
+        folder.rmdir()

@@ -1,0 +1,54 @@
+"""The entry point, where every error becomes a message and an exit status."""
+
+import io
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from cyclopts import CycloptsError
+
+from stopwise.cli.exit_status import Status
+from stopwise.cli.invocation import Invocation
+from stopwise.cli.output import note
+from stopwise.data.errors import StopwiseError, StopwiseWarning
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run a command line and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", StopwiseWarning)
+            warnings.showwarning = _show_warning
+            return Invocation.parse(arguments).run()
+    except (CycloptsError, StopwiseError) as error:
+        note(f"error: {error}")
+        return Status.BAD_INPUT
+    except KeyboardInterrupt:
+        note("Interrupted. A run goes on with: stopwise resume FOLDER")
+        return Status.INTERRUPTED
+    except BrokenPipeError:
+        return Status.INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        note("This is a fault in stopwise. The calls in a run's journal are safe.")
+        return Status.INTERNAL_ERROR
+
+
+def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = main(sys.argv[1:])
+    if status == Status.INTERRUPTED:
+        # A normal exit would wait for every call that is still in flight.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+    sys.exit(int(status))
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    note(f"warning: {message}")

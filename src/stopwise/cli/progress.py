@@ -1,0 +1,51 @@
+"""Progress on standard error: one live line on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from stopwise.data.summary import printable
+from stopwise.running.runner import Progress
+
+_SECONDS_BETWEEN_PLAIN_LINES = 5.0
+
+
+def describe(progress: Progress) -> str:
+    of_budget = f" of {progress.budget:,}" if progress.budget else ""
+    parts = [
+        f"{progress.calls:,}{of_budget} calls",
+        f"{progress.failed:,} failed" if progress.failed else "",
+        f"{progress.tokens:,} tokens" if progress.tokens else "",
+        f"cost {progress.cost:,.4f}" if progress.cost else "",
+        printable(progress.status),
+    ]
+    return " | ".join(filter(None, parts))
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[Progress], None]]:
+    console = Console(stderr=True)
+    if not sys.stderr.isatty():
+        yield _plain_lines()
+        return
+    spinner = Spinner("dots", "starting")
+    with Live(spinner, console=console, transient=True, refresh_per_second=8):
+        yield lambda progress: spinner.update(text=Text(describe(progress)))
+
+
+def _plain_lines() -> Callable[[Progress], None]:
+    due = 0.0
+
+    def show(progress: Progress) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _SECONDS_BETWEEN_PLAIN_LINES
+            print(describe(progress), file=sys.stderr, flush=True)
+
+    return show

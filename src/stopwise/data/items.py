@@ -1,0 +1,96 @@
+"""The questions of a benchmark."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, overload
+
+from stopwise.data.errors import InputError, listed
+from stopwise.data.fingerprint import fingerprint
+
+ORIGINAL = "original"
+"""The `variant` that names a benchmark's own wording."""
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One question, identified by ``(task, id)``.
+
+    Attributes
+    ----------
+    id, task
+        The task is empty when the items have none.
+    text, answer
+        The question and the expected answer, where known.
+    variant
+        The name of this phrasing, for items that have several.
+    fields
+        Every other column of the item's row.
+    """
+
+    id: str
+    _: KW_ONLY
+    task: str = ""
+    text: str | None = None
+    answer: str | None = None
+    variant: str | None = None
+    fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+def item_label(task: str, item_id: str, variant: str | None = None) -> str:
+    """Name an item in a message or a table."""
+    name = f"{task}/{item_id}" if task else item_id
+    return name if variant is None else f"{name} ({variant})"
+
+
+class Items(Sequence[Item]):
+    """A non-empty sequence of items without duplicates. `source` names it in messages."""
+
+    def __init__(self, items: Iterable[Item], *, source: str = "the items") -> None:
+        self._items = tuple(items)
+        self.source = source
+        if not self._items:
+            raise InputError(f"{source}: there are no items. Give at least one row.")
+        for number, item in enumerate(self._items, 1):
+            if not isinstance(item, Item) or not isinstance(item.id, str):
+                raise InputError(
+                    f"{source}: entry {number} is not an Item with a string id. Use read_items."
+                )
+        counts = Counter((item.task, item.id, item.variant) for item in self._items)
+        if len(counts) < len(self._items):
+            repeated = (item_label(*key) for key, count in counts.items() if count > 1)
+            raise InputError(
+                f"{source}: duplicate items {listed(repeated)}. Keep one row for each, "
+                "or tell them apart with a task or variant column."
+            )
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Items": ...
+    def __getitem__(self, index: int | slice) -> "Item | Items":
+        if isinstance(index, slice):
+            return Items(self._items[index], source=self.source)
+        return self._items[index]
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return f"<Items: {len(self):,} from {self.source}>"
+
+    @cached_property
+    def tasks(self) -> tuple[str, ...]:
+        """The names of the tasks, in order of first appearance."""
+        return tuple(dict.fromkeys(item.task for item in self._items))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of every item's content, in order."""
+        return fingerprint(
+            [(i.task, i.id, i.variant, i.text, i.answer, dict(i.fields)) for i in self._items]
+        )

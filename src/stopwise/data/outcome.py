@@ -1,0 +1,78 @@
+"""What one call returned."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, SupportsFloat
+
+from stopwise.data.errors import InputError
+
+TRANSPORT_FAULTS = frozenset({"timeout", "connection", "rate_limited", "server", "malformed"})
+"""Failures in which no answer arrived, so that asking again does not select on the answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A score with what came with it, or the kind of failure.
+
+    Attributes
+    ----------
+    score
+        None when the call failed.
+    response, tokens, cost
+        What the model said and what that used. A failed call may have them too.
+    metrics
+        Further named values, which must fit in JSON.
+    failure
+        None, a transport fault (``timeout``, ``connection``, ``rate_limited``, ``server``,
+        ``malformed``), or why an answer has no score (``truncated``, ``filtered``, ``refused``,
+        ``empty``, ``unreadable``, ``unscored``, ``error``, or a word of your own).
+    message
+        Details of the failure.
+    """
+
+    score: float | None = None
+    _: KW_ONLY
+    response: str | None = None
+    tokens: int = 0
+    cost: float = 0.0
+    metrics: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    failure: str | None = None
+    message: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.failure is not None and self.score is not None:
+            raise InputError("An Outcome has a score or a failure, not both. Drop one of them.")
+
+
+def as_outcome(value: object, *, text_only: bool = False) -> Outcome:
+    """Read a scorer's return value. None and NaN are failed calls, never zeros.
+
+    With `text_only`, the call was made for its response and needs no score.
+    """
+    if isinstance(value, Outcome):
+        outcome = value
+    elif text_only and isinstance(value, str):
+        outcome = Outcome(response=value)
+    else:
+        outcome = Outcome(_as_number(value))
+    if outcome.failure is not None or (text_only and outcome.response is not None):
+        return outcome
+    score = _as_number(outcome.score)
+    if score is None or text_only:
+        wanted = "text" if text_only else "score"
+        return replace(outcome, score=None, failure="unscored", message=f"no {wanted} came back")
+    return outcome if score is outcome.score else replace(outcome, score=score)
+
+
+def _as_number(value: object) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, str) and isinstance(value, SupportsFloat):
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            pass
+        else:
+            return None if math.isnan(number) else number
+    raise InputError(f"The scorer returned {value!r:.80}. Return a number or an Outcome.")

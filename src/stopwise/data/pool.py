@@ -1,0 +1,173 @@
+"""The items that a verb draws from, with their weights, scale and history."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stopwise.data.errors import InputError, listed
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.history import History, align
+from stopwise.data.items import ORIGINAL, Item, Items, item_label
+from stopwise.data.matching import no_match
+from stopwise.data.results import Results
+from stopwise.data.scale import Scale
+
+Over = Literal["run", "reruns", "population"]
+Weights = str | Sequence[float] | Mapping[Any, float]
+TaskWeights = Literal["equal"] | Mapping[str, float]
+
+
+class PoolOptions(TypedDict, total=False):
+    """What is averaged.
+
+    Attributes
+    ----------
+    weights
+        Each item's weight: a field's name, a sequence in item order, or a mapping from id or
+        ``(task, id)``.
+    task_weights
+        Each task's share of the mean, or ``"equal"``. Item weights then apply within a task.
+    score_range, lower_is_better
+        The scale of the scorer and the history. Results are given in the same units.
+    """
+
+    weights: Weights | None
+    task_weights: TaskWeights | None
+    score_range: Sequence[float]
+    lower_is_better: bool
+
+
+class Pool:
+    """Items with one wording each and positive weights that sum to one."""
+
+    def __init__(
+        self,
+        items: Sequence[Item],
+        *,
+        history: Results | None = None,
+        weights: Weights | None = None,
+        task_weights: TaskWeights | None = None,
+        score_range: Sequence[float] = (0, 1),
+        lower_is_better: bool = False,
+    ) -> None:
+        if history is not None and not isinstance(history, Results):
+            raise InputError("history is not a Results table. Read it with read_results.")
+        self.scale = Scale.declared(score_range, lower_is_better)
+        self.results = history
+        items = _one_wording(items if isinstance(items, Items) else Items(items))
+        shares = _shares(items, weights, task_weights)
+        if not shares.all():
+            items = Items(
+                (items[at] for at in np.flatnonzero(shares).tolist()), source=items.source
+            )
+        self.items = items
+        self.weights: NDArray[np.float64] = shares[shares > 0]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @cached_property
+    def tasks(self) -> NDArray[np.intp]:
+        """Each item's task, as an index into ``items.tasks``."""
+        return _task_index(self.items)
+
+    @cached_property
+    def positions(self) -> dict[tuple[str, str], int]:
+        """Each item's index by (task, id)."""
+        return {(item.task, item.id): at for at, item in enumerate(self.items)}
+
+    @cached_property
+    def history(self) -> History | None:
+        """The past results on these items. Results that match no item are refused."""
+        if self.results is None:
+            return None
+        history = align(self.results, self.items, self.scale)
+        if history is None:
+            raise no_match(self.results, self.items)
+        return history
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Digests of what a run must find unchanged in order to go on."""
+        digests = {"items": self.items.fingerprint, "weights": fingerprint(self.weights.tobytes())}
+        if self.results is not None and (past := align(self.results, self.items, self.scale)):
+            digests["history"] = past.fingerprint
+        return digests
+
+
+def _one_wording(items: Items) -> Items:
+    if all(item.variant is None for item in items):
+        return items
+    wordings = Counter((item.task, item.id) for item in items)
+    kept = [i for i in items if wordings[i.task, i.id] == 1 or i.variant in (ORIGINAL, None)]
+    if len(kept) != len(wordings) or len({(i.task, i.id) for i in kept}) != len(kept):
+        raise InputError(
+            f"{items.source}: items have several phrasings and no single {ORIGINAL!r} one. "
+            "Use ability for the mean over phrasings, or keep one row for each item."
+        )
+    return Items(kept, source=items.source)
+
+
+def _task_index(items: Items) -> NDArray[np.intp]:
+    index = {task: at for at, task in enumerate(items.tasks)}
+    return np.array([index[item.task] for item in items], dtype=np.intp)
+
+
+def _shares(
+    items: Items, weights: Weights | None, task_weights: TaskWeights | None
+) -> NDArray[np.float64]:
+    shares = np.ones(len(items)) if weights is None else _item_weights(items, weights)
+    if task_weights is not None:
+        tasks = _task_index(items)
+        totals = np.bincount(tasks, shares)
+        wanted = _task_weights(items, task_weights)
+        if empty := [items.tasks[at] for at in np.flatnonzero((totals == 0) & (wanted > 0))]:
+            raise InputError(f"Every item of {listed(empty)} has weight 0. Give it task weight 0.")
+        shares = shares * (wanted / np.where(totals > 0, totals, 1))[tasks]
+    if not 0 < shares.sum() < math.inf:
+        raise InputError("The weights must have a positive, finite sum.")
+    return shares / float(shares.sum())
+
+
+def _item_weights(items: Items, weights: Weights) -> NDArray[np.float64]:
+    values: Sequence[object]
+    if isinstance(weights, str):
+        values = [item.fields.get(weights) for item in items]
+    elif isinstance(weights, Mapping):
+        values = [weights.get((item.task, item.id), weights.get(item.id)) for item in items]
+    elif len(values := list(weights)) != len(items):
+        raise InputError(f"There are {len(values)} weights for {len(items)} items. Give one each.")
+    column = f" in column {weights!r}" if isinstance(weights, str) else ""
+    return np.array(
+        [
+            _weight(value, f"{items.source}: item {item_label(item.task, item.id)!r}{column}")
+            for item, value in zip(items, values, strict=True)
+        ]
+    )
+
+
+def _task_weights(items: Items, task_weights: TaskWeights) -> NDArray[np.float64]:
+    if task_weights == "equal":
+        return np.ones(len(items.tasks))
+    if not isinstance(task_weights, Mapping) or not task_weights.keys() <= set(items.tasks):
+        raise InputError(
+            f"task_weights is {task_weights!r}; give 'equal', or a weight for each of "
+            f"{listed(items.tasks, most=30)}."
+        )
+    return np.array([_weight(task_weights.get(task), f"The task {task!r}") for task in items.tasks])
+
+
+def _weight(value: Any, owner: str) -> float:
+    try:
+        weight = float(value)
+    except (TypeError, ValueError):
+        weight = math.nan
+    if not 0 <= weight < math.inf:
+        found = "no weight" if value is None else f"the weight {value!r}"
+        raise InputError(f"{owner} has {found}. Give it a number, 0 or more.")
+    return weight

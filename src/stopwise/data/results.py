@@ -1,0 +1,88 @@
+"""The one table of recorded results."""
+
+from collections.abc import Callable, Collection, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import polars as pl
+
+from stopwise.data.errors import InputError, listed
+from stopwise.data.items import item_label
+from stopwise.data.scale import Scale
+
+T = TypeVar("T")
+
+SCHEMA = pl.Schema(
+    {
+        "model": pl.String(),
+        "task": pl.String(),
+        "item": pl.String(),
+        "score": pl.Float64(),
+        "variant": pl.String(),
+        "response": pl.String(),
+        "text": pl.String(),
+        "answer": pl.String(),
+    }
+)
+
+
+class Results:
+    """Rows of model, task, item and score, with variant, response, text and answer where known.
+
+    A null score means unscored, and repeated rows are repeats. Build one with `read_results`.
+
+    Attributes
+    ----------
+    table
+        The rows as a Polars data frame, which always has those eight columns.
+    source
+        Where the rows came from, for messages.
+    """
+
+    def __init__(self, table: pl.DataFrame, *, source: str = "the results") -> None:
+        if table.is_empty():
+            raise InputError(f"{source}: there are no results. Give at least one row.")
+        self.table = table.select(
+            (pl.col(name) if name in table.columns else pl.lit(None)).cast(kind).alias(name)
+            for name, kind in SCHEMA.items()
+        ).with_columns(pl.col("task").fill_null(""), pl.col("score").fill_nan(None))
+        self.source = source
+        self._derived: dict[Hashable, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __repr__(self) -> str:
+        return f"<Results: {len(self):,} rows of {len(self.models):,} models from {self.source}>"
+
+    @cached_property
+    def models(self) -> tuple[str, ...]:
+        """The models' names, sorted."""
+        return tuple(self.table["model"].unique().sort())
+
+
+def derived(results: Results, key: Hashable, compute: Callable[[], T]) -> T:
+    """Compute something from `results` once, and keep it for as long as they live."""
+    if key not in results._derived:
+        results._derived[key] = compute()
+    value: T = results._derived[key]
+    return value
+
+
+def of_models(results: Results, models: Collection[str]) -> Results:
+    """Keep the rows of these models."""
+    if missing := [name for name in models if name not in results.models]:
+        raise InputError(
+            f"{results.source}: there is no model {listed(missing)}. "
+            f"Choose from {listed(results.models, most=30)}."
+        )
+    return Results(results.table.filter(pl.col("model").is_in(list(models))), source=results.source)
+
+
+def check_range(rows: pl.DataFrame, scale: Scale, source: str) -> None:
+    """Refuse the first row whose score lies outside the declared range."""
+    outside = rows.filter(~pl.col("score").is_between(scale.low, scale.high))
+    if not outside.is_empty():
+        row = outside.row(0, named=True)
+        label = item_label(row["task"], row["item"])
+        scale.check(row["score"], f"{source}, model {row['model']!r}, item {label!r}")

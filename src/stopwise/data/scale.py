@@ -1,0 +1,73 @@
+"""The user's units, and the [0, 1], higher-is-better scale that all the mathematics uses."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from stopwise.data.errors import InputError
+
+Numbers = TypeVar("Numbers", float, Any)
+
+RANGE_REMEDY = (
+    "Fix the score, or declare the range: score_range=(LOW, HIGH), --score-range LOW HIGH."
+)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The declared range and direction of scores."""
+
+    low: float = 0.0
+    high: float = 1.0
+    lower_is_better: bool = False
+
+    @classmethod
+    def declared(cls, score_range: Sequence[float], lower_is_better: bool = False) -> "Scale":
+        """Build a scale from a verb's options."""
+        try:
+            low, high = map(float, score_range)
+        except (TypeError, ValueError):
+            low = high = math.nan
+        if not (low < high and math.isfinite(high - low)):
+            raise InputError(f"score_range is {score_range!r}; give two finite numbers, low first.")
+        return cls(low, high, bool(lower_is_better))
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+    def check(self, score: float, place: str) -> None:
+        """Refuse a score outside the range; clipping it would bias the mean."""
+        if not self.low <= score <= self.high:
+            raise InputError(
+                f"{place}: the score {score!r} is outside the range {self.low:g} to "
+                f"{self.high:g}. {RANGE_REMEDY}"
+            )
+
+    def to_unit(self, score: Numbers) -> Numbers:
+        return (self.high - score if self.lower_is_better else score - self.low) / self.span
+
+    def from_unit(self, unit: Numbers) -> Numbers:
+        return self.high - unit * self.span if self.lower_is_better else self.low + unit * self.span
+
+    def interval(self, low: float, high: float) -> tuple[float, float]:
+        """Convert a unit interval to the user's units, lower end first."""
+        ends = float(self.from_unit(low)), float(self.from_unit(high))
+        return min(ends), max(ends)
+
+    def show(self, score: float) -> str:
+        """Write a score in the user's units: a percentage when the range is 0 to 1."""
+        if (self.low, self.high) == (0, 1):
+            return f"{score:.1%}"
+        return f"{score:.{self._decimals}f}"
+
+    def show_difference(self, difference: float) -> str:
+        """Write a signed difference of scores."""
+        if (self.low, self.high) == (0, 1):
+            return f"{100 * difference:+.1f} points"
+        return f"{difference:+.{self._decimals}f}"
+
+    @property
+    def _decimals(self) -> int:
+        return max(0, 3 - math.floor(math.log10(self.span)))

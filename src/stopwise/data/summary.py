@@ -1,0 +1,61 @@
+"""A result in words, which the terminal, notebooks and reports each lay out in their own way."""
+
+import html
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDEST_CELL = 60
+
+
+@dataclass(frozen=True)
+class Table:
+    """A titled table of plain text."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """The answer in a sentence, labelled facts about it, and tables. All of it is plain text."""
+
+    headline: str
+    facts: Sequence[tuple[str, str]]
+    tables: Sequence[Table] = ()
+    warnings: Sequence[str] = ()
+
+    def as_text(self, *, most_rows: int = 20) -> str:
+        """Lay the summary out for a terminal, without its warnings."""
+        indent = max(len(label) for label, _ in self.facts) + 2
+        lines = [printable(self.headline), ""]
+        lines += [f"{label + ':':<{indent}}{printable(fact)}" for label, fact in self.facts]
+        for table in self.tables:
+            lines += ["", printable(table.title), *_aligned(table, most_rows)]
+        return "\n".join(lines)
+
+    def as_html(self) -> str:
+        """Lay the summary out for a notebook."""
+        notes = "".join(f"\n\nWarning: {printable(warning)}" for warning in self.warnings)
+        return f'<pre style="white-space: pre-wrap">{html.escape(self.as_text() + notes)}</pre>'
+
+
+def printable(text: str) -> str:
+    """Put text on one line, without the control codes that could take over a terminal."""
+    return _CONTROLS.sub("\ufffd", " ".join(text.split()))
+
+
+def _aligned(table: Table, most_rows: int) -> list[str]:
+    rows = [[_shortened(cell) for cell in row] for row in (table.columns, *table.rows[:most_rows])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if (hidden := len(table.rows) - most_rows) > 0:
+        lines.append(f"  ... and {hidden:,} more")
+    return lines
+
+
+def _shortened(cell: str) -> str:
+    cell = printable(cell)
+    return cell if len(cell) <= _WIDEST_CELL else cell[: _WIDEST_CELL - 3] + "..."

@@ -1,0 +1,1 @@
+"""Vectors for text, behind one interface."""

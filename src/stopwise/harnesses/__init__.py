@@ -1,0 +1,1 @@
+"""Tasks of other harnesses, run under our stopping rules."""

@@ -1,0 +1,1 @@
+"""One ask/tell procedure for each verb that calls a model. No I/O."""

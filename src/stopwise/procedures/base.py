@@ -1,0 +1,321 @@
+"""The ask/tell protocol, and the sequential rules that every verb inherits from it."""
+
+import math
+import secrets
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, ClassVar, Generic, TypedDict, TypeVar
+
+import numpy as np
+
+from stopwise.data.checks import check_between, check_count
+from stopwise.data.errors import InputError
+from stopwise.data.items import Item, item_label
+from stopwise.data.jsonable import jsonable
+from stopwise.data.outcome import Outcome, as_outcome
+from stopwise.data.scale import Scale
+from stopwise.data.verb_result import FailedCall, StopReason, VerbResult
+from stopwise.procedures.failure_watch import FailureWatch
+
+R_co = TypeVar("R_co", bound=VerbResult, covariant=True)
+Rng = int | np.random.Generator | None
+
+
+class SequenceOptions(TypedDict, total=False):
+    """How calls are sequenced.
+
+    Attributes
+    ----------
+    lag
+        Draw t uses exactly the outcomes up to t - lag, so this many calls can be open at once.
+    failure_score
+        A score, fixed beforehand, that every failed call gets in place of the verb's own rule.
+    """
+
+    lag: int
+    failure_score: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    """One call that a procedure asks for.
+
+    Attributes
+    ----------
+    item
+        What to score: an `Item`, or a configuration in `hunt`.
+    role
+        Which scorer should answer: ``"model"``, or another that the verb names.
+    number
+        The draw's place in the run, from 0.
+    notes
+        The numbers that the draw was made with, kept for audit. Their names may change.
+    """
+
+    item: Any
+    _: KW_ONLY
+    role: str = "model"
+    number: int = -1
+    notes: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+
+def seed_from(rng: Rng) -> int:
+    """Draw the integer seed that a run is reproduced from."""
+    if rng is None:
+        return secrets.randbelow(2**32)
+    if isinstance(rng, np.random.Generator):
+        return int(rng.integers(2**32))
+    return check_count("rng (the seed)", rng, least=0)
+
+
+class Procedure(ABC, Generic[R_co]):
+    """A sequential experiment that proposes calls and accepts their outcomes, with no I/O.
+
+    Outcomes may be told in any order. They are applied in draw order, one at a time, and draws
+    are made between them until `lag` are open. So the result depends on the seed and the lag,
+    never on which call finished first. Draws that are open when the answer becomes known are
+    still asked for and applied.
+
+    A subclass implements `_propose`, `_apply` and `result`.
+    """
+
+    _verb: ClassVar[str]
+    _unpaid_roles: frozenset[str] = frozenset()
+    """Roles whose calls count toward neither the budget nor `calls`."""
+    _text_roles: frozenset[str] = frozenset()
+    """Roles that are called for their response, not for a score."""
+    _step_cost = 1
+    """The least budget with which `_propose` is worth calling."""
+    _extendable = True
+    """Whether the promise survives a raised budget."""
+
+    def __init__(
+        self,
+        *,
+        budget: int | None,
+        confidence: float,
+        rng: Rng,
+        scale: Scale,
+        lag: int = 1,
+        failure_score: float | None = None,
+    ) -> None:
+        self._budget = None if budget is None else check_count("budget", budget)
+        self._confidence = check_between("confidence", confidence, 0, 1)
+        self._seed = seed_from(rng)
+        self._rng = np.random.default_rng(self._seed)
+        self._lag = check_count("lag", lag)
+        self._scale = scale
+        if failure_score is not None:
+            check_between("failure_score", failure_score, scale.low, scale.high, ends=True)
+        self._failure_score = failure_score
+        self._watch = FailureWatch()
+
+        self._open: deque[Draw] = deque()
+        self._unasked: deque[Draw] = deque()
+        self._told: dict[int, Outcome] = {}
+        self._script: Sequence[Mapping[str, Any]] = ()
+        self._started = False
+        self._finished: StopReason | None = None
+        self._drawn = self._paid_drawn = self._paid_applied = 0
+
+        self._calls: Counter[str] = Counter()
+        self._failed: dict[int, FailedCall] = {}
+        self._tokens, self._cost = 0, 0.0
+
+    def ask(self) -> Draw | None:
+        """Return the next call to make, or None if outcomes are awaited or the run is done."""
+        self._start()
+        return self._unasked.popleft() if self._unasked else None
+
+    def tell(self, draw: Draw, outcome: float | str | Outcome | None) -> None:
+        """Accept the outcome of a draw. None and NaN count as failed calls."""
+        checked = self._checked(draw, outcome)
+        self._told[draw.number] = checked
+        self._calls[draw.role] += 1
+        self._tokens += checked.tokens
+        self._cost += checked.cost
+        if checked.failure is not None:
+            self._failed[draw.number] = FailedCall(
+                role=draw.role,
+                item=self._label(draw.item),
+                kind=checked.failure,
+                message=checked.message,
+            )
+        self._advance()
+
+    @property
+    def done(self) -> bool:
+        """Whether nothing more will be asked or awaited."""
+        self._start()
+        return not self._open
+
+    def extend(self, budget: int | None = None) -> None:
+        """Go on after a stop by failing calls or, with a higher `budget`, by the budget."""
+        self._start()
+        self._check_extension(budget)
+        if budget is not None:
+            self._budget = budget
+        self._watch.reset()
+        self._advance()
+
+    @abstractmethod
+    def result(self) -> R_co:
+        """Return the answer from the outcomes applied so far."""
+
+    # What a subclass supplies.
+
+    @abstractmethod
+    def _propose(self) -> Sequence[Draw]:
+        """Choose the next call, or calls that belong together, within `_remaining`.
+
+        Return nothing to wait for the next outcome; with none open, that ends the run. State
+        that depends on *what* was drawn belongs in `_on_draw`, since a journal may overrule it.
+        """
+
+    def _on_draw(self, draw: Draw) -> None:
+        """Note that a draw is now open."""
+
+    @abstractmethod
+    def _apply(self, draw: Draw, outcome: Outcome, score: float | None) -> None:
+        """Use the oldest open draw's outcome. `score` is on the unit scale, None if it failed."""
+
+    def _settings(self) -> dict[str, Any]:
+        """Name the options that are frozen for the length of a run."""
+        return {
+            "confidence": self._confidence,
+            "score_range": (self._scale.low, self._scale.high),
+            "lower_is_better": self._scale.lower_is_better,
+            "failure_score": self._failure_score,
+        }
+
+    def _fingerprints(self) -> dict[str, str]:
+        """Digest the inputs that are frozen for the length of a run."""
+        return {}
+
+    def _status(self) -> str:
+        """Say in a few words where the run stands. It is called after every outcome."""
+        return ""
+
+    def _describe(self, item: Any) -> dict[str, Any]:
+        """Write what was drawn as JSON, for the journal."""
+        assert isinstance(item, Item)
+        named = {"variant": item.variant, "text": item.text, "answer": item.answer}
+        return {"task": item.task, "id": item.id} | {
+            k: v for k, v in named.items() if v is not None
+        }
+
+    def _label(self, item: Any) -> str:
+        """Name what was drawn, for messages."""
+        return item_label(item.task, item.id, item.variant)
+
+    def _as_journaled(self, draw: Draw, record: Mapping[str, Any]) -> Draw:
+        """Return the draw that the journal holds in the place of the one just proposed."""
+        if (draw.role, jsonable(self._describe(draw.item))) != (record["role"], record["item"]):
+            raise InputError(
+                f"Draw {draw.number} differs from the journal's, so this run cannot go on here. "
+                "Resume it with the inputs and library versions that started it."
+            )
+        return draw
+
+    # What a subclass may use.
+
+    @property
+    def _remaining(self) -> float:
+        return math.inf if self._budget is None else self._budget - self._paid_drawn
+
+    def _finish(self, reason: StopReason) -> None:
+        """Make no more draws, for good. The first reason stands."""
+        self._finished = self._finished or reason
+
+    @property
+    def _stop_reason(self) -> StopReason:
+        if self._finished:
+            return self._finished
+        if not self.done:
+            return "running"
+        if self._watch.tripped:
+            return "failures"
+        return "budget" if self._remaining < self._step_cost else "exhausted"
+
+    def _common_fields(self) -> dict[str, Any]:
+        """Fill the fields of `VerbResult` that do not depend on the verb."""
+        return {
+            "verb": self._verb,
+            "stop_reason": self._stop_reason,
+            "confidence": self._confidence,
+            "calls": self._paid_calls,
+            "calls_by_role": dict(sorted(self._calls.items())),
+            "failed": len(self._failed),
+            "failed_calls": tuple(self._failed[number] for number in sorted(self._failed)),
+            "tokens": self._tokens,
+            # Rounding hides the order of the sum, which is the order of completion.
+            "cost": round(self._cost, 9),
+            "seed": self._seed,
+            "score_range": (self._scale.low, self._scale.high),
+            "lower_is_better": self._scale.lower_is_better,
+            "fingerprints": self._fingerprints(),
+        }
+
+    @property
+    def _paid_calls(self) -> int:
+        return sum(n for role, n in self._calls.items() if role not in self._unpaid_roles)
+
+    # The sequential rules.
+
+    def _checked(self, draw: Draw, value: object) -> Outcome:
+        first_open = self._drawn - len(self._open)
+        asked = self._drawn - len(self._unasked)
+        if not first_open <= draw.number < asked or draw.number in self._told:
+            raise InputError(f"Draw {draw.number} is not awaited. Tell each asked draw once.")
+        outcome = as_outcome(value, text_only=draw.role in self._text_roles)
+        if outcome.score is not None and draw.role not in self._text_roles:
+            self._scale.check(outcome.score, f"The {draw.role} on {self._label(draw.item)!r}")
+        return outcome
+
+    def _check_extension(self, budget: int | None) -> None:
+        if budget is None or budget == self._budget:
+            return
+        if self._budget is None or check_count("budget", budget) < self._budget:
+            now = "no limit" if self._budget is None else f"{self._budget:,}"
+            raise InputError(f"A budget can only be raised, and this run's is {now}.")
+        if not self._extendable:
+            raise InputError(
+                "This run's promise holds only for the budget it started with. "
+                "Ask for a width to get a run that can be extended."
+            )
+
+    def _start(self) -> None:
+        if not self._started:
+            self._started = True
+            self._advance()
+
+    def _advance(self) -> None:
+        self._fill()
+        while self._open and self._open[0].number in self._told:
+            draw = self._open.popleft()
+            outcome = self._told.pop(draw.number)
+            self._paid_applied += draw.role not in self._unpaid_roles
+            self._watch.note(draw.role, failed=outcome.failure is not None)
+            score = outcome.score if outcome.failure is None else self._failure_score
+            self._apply(draw, outcome, None if score is None else self._scale.to_unit(score))
+            self._fill()
+
+    def _fill(self) -> None:
+        while (
+            len(self._open) < self._lag
+            and self._remaining >= self._step_cost
+            and not (self._finished or self._watch.tripped)
+            and (proposals := self._propose())
+        ):
+            for proposal in proposals:
+                draw = replace(proposal, number=self._drawn)
+                if draw.number < len(self._script):
+                    draw = self._as_journaled(draw, self._script[draw.number])
+                self._drawn += 1
+                self._paid_drawn += draw.role not in self._unpaid_roles
+                self._open.append(draw)
+                self._unasked.append(draw)
+                self._on_draw(draw)
+            assert self._remaining >= 0, "a proposal exceeded the budget"

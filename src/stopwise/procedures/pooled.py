@@ -1,0 +1,80 @@
+"""What the procedures that draw from a fixed list of items share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.items import Item
+from stopwise.data.jsonable import jsonable
+from stopwise.data.known import Known, known_scores
+from stopwise.data.outcome import Outcome
+from stopwise.data.pool import Pool, PoolOptions
+from stopwise.data.results import Results
+from stopwise.data.verb_result import Observation
+from stopwise.procedures.base import Draw, Procedure, R_co, Rng, SequenceOptions
+
+
+class PooledOptions(PoolOptions, SequenceOptions, total=False):
+    """The options of every procedure over a list of items."""
+
+
+class PooledProcedure(Procedure[R_co]):
+    """A procedure whose draws are items of a `Pool`.
+
+    All that a draw means must be in its item and its notes. A resumed run then takes its draws
+    from the journal as they were made, even where this machine would round another way.
+    """
+
+    def __init__(
+        self,
+        items: Sequence[Item],
+        *,
+        history: Results | None,
+        budget: int | None,
+        confidence: float,
+        rng: Rng,
+        known: Known | None = None,
+        **options: Unpack[PooledOptions],
+    ) -> None:
+        pool_options: dict[str, Any] = dict(options)
+        sequence = {k: pool_options.pop(k) for k in SequenceOptions.__annotations__ if k in options}
+        if unknown := pool_options.keys() - PoolOptions.__annotations__.keys():
+            raise TypeError(f"{self._verb} has no option {min(unknown)!r}")
+        self._pool = Pool(items, history=history, **pool_options)
+        super().__init__(
+            budget=budget, confidence=confidence, rng=rng, scale=self._pool.scale, **sequence
+        )
+        earlier = {} if known is None else known_scores(known, self._pool)
+        self._observed: list[Observation] = list(earlier.values())
+        self._known_digest = fingerprint(jsonable(self._observed)) if earlier else None
+        self._known: dict[int, float | None] = {}
+        """Unit scores of an earlier run by position; None where the call failed."""
+        for position, seen in earlier.items():
+            score = self._failure_score if seen.score is None else seen.score
+            self._known[position] = None if score is None else self._scale.to_unit(score)
+
+    def _position(self, draw: Draw) -> int:
+        return self._pool.positions[draw.item.task, draw.item.id]
+
+    def _observe(self, draw: Draw, outcome: Outcome) -> None:
+        """Keep an outcome for the result's `observed`, which a later run can take as `known`."""
+        self._observed.append(
+            Observation(
+                task=draw.item.task, item=draw.item.id, score=outcome.score, failure=outcome.failure
+            )
+        )
+
+    def _fingerprints(self) -> dict[str, str]:
+        return self._pool.fingerprints | (
+            {"known": self._known_digest} if self._known_digest else {}
+        )
+
+    def _common_fields(self) -> dict[str, Any]:
+        return super()._common_fields() | {"full_run": len(self._pool)}
+
+    def _as_journaled(self, draw: Draw, record: Mapping[str, Any]) -> Draw:
+        position = self._pool.positions.get((record["item"]["task"], record["item"]["id"]))
+        if position is None or draw.role != record["role"]:
+            return super()._as_journaled(draw, record)
+        return replace(draw, item=self._pool.items[position], notes=record["notes"])

@@ -1,0 +1,1 @@
+"""The runner, which makes a procedure's calls, and its journal."""

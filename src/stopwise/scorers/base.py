@@ -1,0 +1,94 @@
+"""What the runner expects of a scorer."""
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from stopwise.data.errors import InputError
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.outcome import Outcome
+from stopwise.procedures.base import Draw
+
+Reply = float | str | Outcome | None
+
+
+class Scorer(ABC):
+    """A source of scores. Raising `StopwiseError` stops the run; other errors fail one call.
+
+    Attributes
+    ----------
+    name
+        The model's name in journals and in history.
+    fingerprint
+        A digest of everything that could change a score. Never made from a key.
+    concurrency
+        How many calls to keep open when the user does not say.
+    """
+
+    name: str
+    fingerprint: str
+    concurrency: int = 1
+
+    @abstractmethod
+    def __call__(self, item: Any) -> Reply | Awaitable[Reply]: ...
+
+    def close(self) -> Awaitable[None] | None:  # noqa: B027 - optional hook
+        """Free what a run used. The scorer must still work in a later run."""
+
+
+class BatchScorer(Scorer):
+    """A scorer that is handed all its open draws at once, on the caller's thread."""
+
+    @abstractmethod
+    def score_batch(self, draws: Sequence[Draw]) -> Iterator[tuple[Draw, Reply]]:
+        """Yield outcomes as they become known. A draw that is left out stays open."""
+
+    def __call__(self, item: Any) -> Reply:
+        return next((reply for _, reply in self.score_batch([Draw(item, number=0)])), None)
+
+
+Score = Callable[[Any], Reply | Awaitable[Reply]]
+
+
+class FunctionScorer(Scorer):
+    """The user's plain or async function.
+
+    It is known by its name and the strings bound to it, such as a model's name. Its code is
+    left out, so that a run can go on after a bug in it is mended.
+    """
+
+    def __init__(self, function: Score, name: str | None = None) -> None:
+        self.function = function
+        target: Any = function
+        while isinstance(target, functools.partial):
+            target = target.func
+        self.name = name or getattr(target, "__qualname__", type(target).__qualname__)
+        self.fingerprint = fingerprint(self.name, _bound_names(function))
+
+    def __call__(self, item: Any) -> Reply | Awaitable[Reply]:
+        return self.function(item)
+
+
+def as_scorer(score: Score, role: str = "model") -> Scorer:
+    if isinstance(score, Scorer):
+        return score
+    if not callable(score):
+        raise InputError(f"The {role} is {score!r:.60}. Give a function that scores an item.")
+    return FunctionScorer(score)
+
+
+def _bound_names(function: object) -> list[str]:
+    if isinstance(function, functools.partial):
+        bound = [*function.args, *function.keywords.values(), *_bound_names(function.func)]
+    elif inspect.isfunction(function):
+        bound = list(function.__defaults__ or ())
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # The variable is not assigned yet.
+                bound.append(cell.cell_contents)
+    else:
+        owner = getattr(function, "__self__", function)
+        bound = [getattr(owner, name, None) for name in ("name", "model", "fingerprint")]
+    return [value for value in bound if isinstance(value, str)]

@@ -1,0 +1,56 @@
+"""Scores that were recorded earlier."""
+
+import polars as pl
+
+from stopwise.data.errors import InputError, listed
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.items import ORIGINAL, Item, Items
+from stopwise.data.matching import matched_rows, no_match
+from stopwise.data.outcome import Outcome
+from stopwise.data.results import Results, of_models
+from stopwise.scorers.base import Scorer
+
+
+class Replay(Scorer):
+    """Answers with one model's recorded results on `items`. Repeats are averaged.
+
+    An item without a recorded score is a failed call. `model` may be left out when the results
+    hold only one.
+    """
+
+    def __init__(self, results: Results, items: Items, *, model: str | None = None) -> None:
+        if model is None and len(results.models) > 1:
+            raise InputError(
+                f"{results.source} holds several models. Name one, as in replay:PATH#NAME: "
+                f"{listed(results.models, most=30)}."
+            )
+        self.name = results.models[0] if model is None else model
+        own = of_models(results, [self.name])
+        rows = (
+            matched_rows(own, items)
+            .drop_nulls("score")
+            .group_by("position", "variant")
+            .agg(pl.col("score").mean(), pl.col("response").first())
+            .sort("position", "variant")
+        )
+        if rows.is_empty():
+            raise no_match(own, items)
+        self._recorded = {
+            (items[at].task, items[at].id, variant): Outcome(score, response=response)
+            for at, variant, score, response in rows.iter_rows()
+        }
+        self.fingerprint = fingerprint(
+            self.name, [(key, round(o.score or 0, 12)) for key, o in self._recorded.items()]
+        )
+
+    def __call__(self, item: Item) -> Outcome:
+        return self._lookup(item) or Outcome(failure="unscored", message="no score was recorded")
+
+    def covers(self, item: Item) -> bool:
+        """Whether a score was recorded for this item."""
+        return self._lookup(item) is not None
+
+    def _lookup(self, item: Item) -> Outcome | None:
+        wordings = (None, ORIGINAL) if item.variant in (None, ORIGINAL) else (item.variant,)
+        found = (self._recorded.get((item.task, item.id, wording)) for wording in wordings)
+        return next(filter(None, found), None)

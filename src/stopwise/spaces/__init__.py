@@ -1,0 +1,1 @@
+"""Spaces of question templates, for `hunt`."""

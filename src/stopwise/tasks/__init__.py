@@ -1,0 +1,1 @@
+"""Generated questions with exact solvers."""
