@@ -1,0 +1,241 @@
+"""A space of configurations."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stopwise.data.errors import InputError
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.jsonable import jsonable
+from stopwise.spaces.conditions import Clause, all_hold, clauses_of
+from stopwise.spaces.config import Config
+from stopwise.spaces.parameters import Array, Float, Integer, Parameter, as_parameter
+
+Forbidden = Mapping[str, Any] | Callable[[Config], bool]
+
+_MOST_REJECTIONS = 200_000
+_PARTS_OF_A_FLOAT = 4
+
+
+class Space:
+    """Named parameters, some of them conditional, less the forbidden combinations.
+
+    Parameters
+    ----------
+    parameters
+        Each name's `Choice`, `Levels`, `Integer` or `Float`. As shorthand, a list is a choice,
+        a `range` an integer and a ``(low, high)`` tuple a float. A parameter's ``when`` may name
+        only those before it.
+    forbidden
+        Conditions, or functions of a configuration, that rule it out. A condition maps names to
+        a value, a list or range of values, or ``{"min": ..., "max": ...}``, and holds when all
+        its entries do.
+    complexity
+        What the complexity-weighted utility divides the error by: a function of a configuration
+        that gives 1 or more, or the names of numeric parameters, for the product of their values
+        over their lowest values.
+
+    Examples
+    --------
+    >>> space = Space(
+    ...     {"kind": ["sum", "logic"], "digits": Integer(1, 9, when={"kind": "sum"})},
+    ...     forbidden=[{"digits": {"min": 8}}],
+    ... )
+    >>> {"kind": "sum", "digits": 3} in space, {"kind": "logic"} in space
+    (True, True)
+    >>> all(config.get("digits", 0) < 8 for config in space.sample(100, rng=0))
+    True
+    """
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Any],
+        *,
+        forbidden: Iterable[Forbidden] = (),
+        complexity: Callable[[Config], float] | Sequence[str] | None = None,
+    ) -> None:
+        if not isinstance(parameters, Mapping) or not parameters:
+            raise InputError("A space needs parameters. Map at least one name to its values.")
+        self._parameters: dict[str, Parameter] = {}
+        self._whens: list[tuple[Clause, ...]] = []
+        for name, spec in parameters.items():
+            self._declare(name, spec)
+        self._banned: list[tuple[Clause, ...]] = []
+        self._banned_by: list[Callable[[Config], bool]] = []
+        for number, rule in enumerate(_as_list(forbidden), 1):
+            self._forbid(number, rule)
+        self._complexity = (
+            complexity if complexity is None or callable(complexity) else self._factors(complexity)
+        )
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        """Each parameter by name."""
+        return MappingProxyType(self._parameters)
+
+    def sample(self, count: int, *, rng: int | np.random.Generator | None = None) -> list[Config]:
+        """Draw allowed configurations at random, each with a seed of its own."""
+        generator = np.random.default_rng(rng)
+        points = self._sample(count, generator)
+        return [Config(self._values(point), seed=new_seed(generator)) for point in points]
+
+    def __contains__(self, config: object) -> bool:
+        try:
+            return isinstance(config, Mapping) and self._point(config) is not None
+        except InputError:
+            return False
+
+    def __repr__(self) -> str:
+        return f"<Space: {', '.join(self._parameters)}>"
+
+    # The search's view, in which a configuration is a row of codes: a point.
+
+    def _sample(self, count: int, rng: np.random.Generator) -> Array:
+        found = np.empty((0, len(self._parameters)))
+        tried = 0
+        while len(found) < count:
+            size = max(count, min(tried, 4096))
+            points = self._from_unit(rng.random((size, len(self._parameters))))
+            found = np.concatenate([found, points[self._allowed(points)]])
+            tried += size
+            if tried > _MOST_REJECTIONS and not len(found):
+                raise InputError(
+                    f"All of {tried:,} random configurations were forbidden. Forbid less, "
+                    "or narrow the parameters to what is allowed."
+                )
+        return found[:count]
+
+    def _from_unit(self, unit: Array) -> Array:
+        points = np.empty_like(unit)
+        for column, parameter in enumerate(self._parameters.values()):
+            points[:, column] = parameter._from_unit(unit[:, column])
+            if when := self._whens[column]:
+                points[~all_hold(when, points), column] = np.nan
+        return points
+
+    def _to_unit(self, points: Array) -> Array:
+        columns = zip(self._parameters.values(), points.T, strict=True)
+        return np.column_stack([parameter._to_unit(codes) for parameter, codes in columns])
+
+    def _allowed(self, points: Array) -> NDArray[np.bool_]:
+        allowed = np.ones(len(points), dtype=bool)
+        for clauses in self._banned:
+            allowed &= ~all_hold(clauses, points)
+        for rule in self._banned_by:
+            for row in np.flatnonzero(allowed):
+                allowed[row] = not called(rule, "A forbidden rule", self._values(points[row]))
+        return allowed
+
+    def _values(self, point: Array) -> dict[str, Any]:
+        columns = zip(self._parameters.items(), point.tolist(), strict=True)
+        return {name: p._value(code) for (name, p), code in columns if not math.isnan(code)}
+
+    def _point(self, values: Mapping[str, Any]) -> Array:
+        """Encode a configuration, or say why it is not one of this space."""
+        if unknown := values.keys() - self._parameters.keys():
+            raise InputError(f"{min(unknown, key=str)!r} is not a parameter of the space.")
+        point = np.full((1, len(self._parameters)), np.nan)
+        for column, (name, parameter) in enumerate(self._parameters.items()):
+            active = all_hold(self._whens[column], point)[0]
+            if active != (name in values):
+                raise InputError(f"{name} is {'missing' if active else 'inactive here'}.")
+            if active:
+                point[0, column] = parameter._code(values[name])
+        if not self._allowed(point)[0]:
+            raise InputError("this combination is forbidden.")
+        return point.ravel()
+
+    def _cells(self, points: Array) -> list[bytes]:
+        """Give one key to near-copies: points alike but for floats in the same quarter."""
+        coarse = points + 0.0  # Also turns -0.0, which has other bytes, into 0.0.
+        for column, parameter in enumerate(self._parameters.values()):
+            if isinstance(parameter, Float):
+                part = np.floor(parameter._to_unit(points[:, column]) * _PARTS_OF_A_FLOAT)
+                coarse[:, column] = np.clip(part, 0, _PARTS_OF_A_FLOAT - 1) + 0.0
+        coarse[np.isnan(coarse)] = np.inf
+        keys = np.ascontiguousarray(coarse).view(f"V{coarse.itemsize * coarse.shape[1]}")
+        cells: list[bytes] = keys.ravel().tolist()
+        return cells
+
+    def _complexities(self, points: Array) -> Array:
+        if not callable(self._complexity):
+            ratios = [points[:, column] / low for column, low in self._complexity or ()]
+            product: Array = np.nanprod([np.ones(len(points)), *ratios], axis=0)
+            return product
+        found = [called(self._complexity, "The complexity", self._values(p)) for p in points]
+        for point, value in zip(points, found, strict=True):
+            if not (isinstance(value, int | float | np.number) and value >= 1):
+                raise InputError(
+                    f"The complexity of {self._values(point)} is {value!r:.40}. "
+                    "Scale it so that the simplest configuration has 1."
+                )
+        return np.array(found, dtype=float)
+
+    def _described(self) -> dict[str, Any]:
+        return {name: {"kind": p.kind, **p._arguments()} for name, p in self._parameters.items()}
+
+    def _fingerprint(self) -> str:
+        factors = None if callable(self._complexity) else self._complexity
+        rules = jsonable([self._whens, self._banned, len(self._banned_by), factors])
+        return fingerprint(list(self._described().items()), rules)
+
+    def _declare(self, name: str, spec: object) -> None:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"A parameter is named {name!r}. Name it with text.")
+        try:
+            parameter = as_parameter(spec)
+            self._whens.append(clauses_of(parameter.when, self._parameters))
+        except InputError as error:
+            raise InputError(f"Parameter {name!r}: {error}") from None
+        self._parameters[name] = parameter
+
+    def _forbid(self, number: int, rule: Forbidden) -> None:
+        if callable(rule):
+            self._banned_by.append(rule)
+            return
+        try:
+            if not isinstance(rule, Mapping) or not rule:
+                raise InputError("map the names of parameters to the values to rule out.")
+            self._banned.append(clauses_of(rule, self._parameters))
+        except InputError as error:
+            raise InputError(f"Forbidden combination {number}: {error}") from None
+
+    def _factors(self, names: Sequence[str]) -> list[tuple[int, float]]:
+        factors = []
+        for name in _as_list(names):
+            parameter = self._parameters.get(name) if isinstance(name, str) else None
+            if not isinstance(parameter, Integer | Float) or parameter.low <= 0:
+                raise InputError(
+                    f"The complexity names {name!r}. Name integers or floats that start above 0."
+                )
+            factors.append((list(self._parameters).index(name), parameter.low))
+        return factors
+
+
+def as_space(space: Space | Mapping[str, Any]) -> Space:
+    return space if isinstance(space, Space) else Space(space)
+
+
+def new_seed(rng: np.random.Generator) -> int:
+    """Draw a question's seed, small enough for any library and any JSON reader."""
+    return int(rng.random() * 2**31)
+
+
+def called(function: Callable[[Config], Any], name: str, values: Mapping[str, Any]) -> Any:
+    """Call a user's function of a configuration, and say where it broke if it does."""
+    try:
+        return function(Config(values))
+    except Exception as error:
+        raise InputError(
+            f"{name} raised {error!r:.200} on {dict(values)}. Mend it; note that "
+            "a configuration has no key for an inactive parameter."
+        ) from error
+
+
+def _as_list(entries: Any) -> list[Any]:
+    single = isinstance(entries, str | Mapping) or not isinstance(entries, Iterable)
+    return [entries] if single else list(entries)
