@@ -1,0 +1,111 @@
+"""The one embedding interface, and its default: hashed n-grams."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stopwise.data.checks import check_count
+from stopwise.data.errors import InputError
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.items import Item, item_label
+
+Embeddings = NDArray[np.float32]
+
+# Scripts written without spaces are read one character at a time.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_TOKEN = rf"[^\W{_UNSPACED}]+|\S"
+
+
+class Embedder(ABC):
+    """Turns texts or items into vectors of unit length, so that a dot product is a cosine.
+
+    A subclass sets `name` and writes `embed`.
+
+    Attributes
+    ----------
+    name
+        What results call this embedder.
+    reads_text
+        False if it knows only certain items, so that `embed` cannot serve responses or newly
+        written questions.
+    """
+
+    name: str
+    reads_text: bool = True
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest that changes whenever the vectors would."""
+        return fingerprint(self.name)
+
+    @abstractmethod
+    def embed(self, texts: Sequence[str]) -> Embeddings:
+        """Return one row for each text: of unit length, or zero for a text with no content."""
+
+    def covers(self, item: Item) -> bool:
+        """Say whether `embed_items` can serve this item."""
+        return bool(item.text)
+
+    def embed_items(self, items: Sequence[Item]) -> Embeddings:
+        """Return one row for each item."""
+        for item in items:
+            if not self.covers(item):
+                raise InputError(
+                    f"The item {item_label(item.task, item.id)!r} has no text to embed. Give the "
+                    "items a text column, or bring vectors with the embedder vectors:PATH."
+                )
+        return self.embed([item.text or "" for item in items])
+
+    def __repr__(self) -> str:
+        return f"<Embedder: {self.name}>"
+
+
+class Hashed(Embedder):
+    """Counts of words, punctuation and their pairs, hashed into `dimensions` signed buckets.
+
+    It needs no download and no fitting, so a text's vector never depends on the other texts.
+
+    Examples
+    --------
+    >>> cat, cats, sums = Hashed().embed(["the cat sat", "the cat sat down", "2 + 2 = 4"])
+    >>> bool(cat @ cats > 0.8 > cat @ sums)
+    True
+    """
+
+    name = "hashed"
+
+    def __init__(self, *, dimensions: int = 1024) -> None:
+        self.dimensions = check_count("dimensions", dimensions)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.name, self.dimensions, _TOKEN)
+
+    def embed(self, texts: Sequence[str]) -> Embeddings:
+        from sklearn.feature_extraction.text import HashingVectorizer
+
+        if len(texts) == 0:
+            return np.zeros((0, self.dimensions), np.float32)
+        counts = HashingVectorizer(
+            n_features=self.dimensions,
+            token_pattern=_TOKEN,
+            ngram_range=(1, 2),
+            norm=None,
+            dtype=np.float32,
+        ).transform(map(encodable, texts))
+        # Without damping, articles and commas would outweigh every other word.
+        counts.data = np.sign(counts.data) * np.log1p(np.abs(counts.data))
+        return unit_rows(counts.toarray())
+
+
+def unit_rows(vectors: NDArray[np.floating]) -> Embeddings:
+    """Scale each row to unit length. Rows of zeros stay zero."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths > 0, lengths, 1), dtype=np.float32)
+
+
+def encodable(text: str) -> str:
+    """Replace the lone surrogates that a truncated response can hold and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,41 @@
+"""From the ``embedder`` option to an embedder."""
+
+from stopwise.data.embedder import Embedder, Hashed
+from stopwise.data.errors import InputError
+from stopwise.embeddings.endpoint import Endpoint
+from stopwise.embeddings.onnx import Onnx
+from stopwise.embeddings.vectors import Vectors
+
+
+def load_embedder(spec: str | Embedder | None = None, *, base_url: str | None = None) -> Embedder:
+    """Return the embedder that `spec` names.
+
+    Parameters
+    ----------
+    spec
+        ``hashed`` (the default), ``onnx:NAME``, ``openai:NAME`` or ``vectors:PATH``.
+        An `Embedder` is returned as it is.
+    base_url
+        The address of the endpoint, for ``openai:NAME``.
+
+    Examples
+    --------
+    >>> load_embedder("hashed").embed(["What is 2 + 2?"]).shape
+    (1, 1024)
+    """
+    if isinstance(spec, Embedder):
+        return spec
+    kind, _, name = ("hashed" if spec is None else str(spec)).partition(":")
+    if kind == "openai" and name:
+        return Endpoint(name, base_url=base_url)
+    if base_url is not None:
+        raise InputError(f"The embedder {spec!r} takes no address. Use it with openai:NAME.")
+    if kind == "hashed" and not name:
+        return Hashed()
+    if kind == "onnx":
+        return Onnx(name) if name else Onnx()
+    if kind == "vectors" and name:
+        return Vectors(name)
+    raise InputError(
+        f"embedder is {spec!r}; choose hashed, onnx:NAME, openai:NAME or vectors:PATH."
+    )
