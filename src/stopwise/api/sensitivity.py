@@ -1,0 +1,75 @@
+"""`sensitivity`: how much recorded scores depend on wording."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stopwise.analyses.sensitivity import SensitivityResult, analyse_sensitivity
+from stopwise.data.errors import warn
+from stopwise.data.scale import Scale
+from stopwise.formats.reading import read_results
+
+
+def sensitivity(
+    results: Any,
+    *,
+    confidence: float = 0.95,
+    shared_templates: bool = True,
+    top: int = 10,
+    score_range: Sequence[float] = (0, 1),
+    lower_is_better: bool = False,
+) -> SensitivityResult:
+    """Measure ability over phrasings, and what the wording does, from recorded results.
+
+    For each model and task, the quantity is the mean over items of the mean over phrasings,
+    in the populations that both were sampled from. The variant ``"original"`` stays out of it,
+    and is compared with it. The promise is one look: intervals are clustered by item, and by
+    template too where items share templates. They rest on a normal approximation, and assume
+    that neither items nor phrasings were chosen for their scores.
+
+    Parameters
+    ----------
+    results
+        Anything that `read_results` takes, with a ``variant`` column. Unscored rows widen the
+        intervals by the worst case on each side.
+    confidence
+        The level of each interval. The rankings on one task hold together at this level.
+    shared_templates
+        Whether a variant's name means the same template on every item of a task. Give False
+        if names such as ``v1`` only number phrasings that were written for each item alone.
+    top
+        How many fragile items and templates to list.
+    score_range, lower_is_better
+        The scale of the scores. Results are given in the same units.
+
+    Returns
+    -------
+    SensitivityResult
+        With `cells`, `rankings`, `fragile_items` and `fragile_templates`.
+
+    References
+    ----------
+    Jo and Wilson, "What Does Your Benchmark Really Measure?", arXiv:2509.19590.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> rows = [
+    ...     ("m", f"q{i}", variant, float(variant == "original" or i % 2))
+    ...     for i in range(100)
+    ...     for variant in ("original", f"own{i}")
+    ... ]
+    >>> table = pl.DataFrame(rows, schema=["model", "item", "variant", "score"], orient="row")
+    >>> (cell,) = sensitivity(table).cells
+    >>> cell.estimate, cell.original, cell.bias.low > 0
+    (0.5, 1.0, True)
+    """
+    result = analyse_sensitivity(
+        read_results(results),
+        scale=Scale.declared(score_range, lower_is_better),
+        confidence=confidence,
+        shared_templates=shared_templates,
+        top=top,
+    )
+    for message in result.warnings:
+        warn(message)
+    return result

@@ -1,0 +1,143 @@
+"""Intervals for a mean of scores that share items, and perhaps templates too."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The item and the template of every phrasing that any model was asked, as indices.
+
+    `template` is None where no two items share one.
+    """
+
+    item: Indices
+    template: Indices | None
+
+
+@dataclass(frozen=True, eq=False)
+class ClusteredMean:
+    """A mean, with each cluster's part in its error.
+
+    Attributes
+    ----------
+    by_item, by_template, by_phrasing
+        Sums of weighted residuals, scaled so that their squares add up to a variance.
+    items, templates
+        Effective numbers of clusters. `templates` is infinite where none is shared.
+    """
+
+    mean: float
+    by_item: Floats
+    by_template: Floats
+    by_phrasing: Floats
+    items: float
+    templates: float
+
+    def __sub__(self, other: "ClusteredMean") -> "ClusteredMean":
+        """Subtract a mean on the same layout. Errors cancel wherever the two share a cluster."""
+        return ClusteredMean(
+            self.mean - other.mean,
+            self.by_item - other.by_item,
+            self.by_template - other.by_template,
+            self.by_phrasing - other.by_phrasing,
+            min(self.items, other.items),
+            min(self.templates, other.templates),
+        )
+
+    def in_fixed_wording(self) -> "ClusteredMean":
+        """Drop the error from sampling templates, for a wording that was not sampled."""
+        return replace(self, by_template=np.zeros(1), by_phrasing=np.zeros(1), templates=math.inf)
+
+    @property
+    def variance(self) -> float:
+        """The two-way clustered variance, never below either one-way variance."""
+        item, template, both = (
+            float(part @ part) for part in (self.by_item, self.by_template, self.by_phrasing)
+        )
+        return max(item + template - both, item, template)
+
+    @property
+    def freedom(self) -> float:
+        return min(self.items, self.templates) - 1
+
+    def score_interval(self, confidence: float) -> tuple[float, float]:
+        """Bound a mean of scores in [0, 1]."""
+        return effective_wilson(self.mean, self.variance, self.freedom, self.items, confidence)
+
+    def difference_interval(self, confidence: float) -> tuple[float, float]:
+        """Bound a difference of two such means."""
+        t = t_quantile(self.freedom, confidence)
+        half = t * math.sqrt(self.variance) if math.isfinite(t) else t
+        unseen = unseen_share(self.items, confidence)
+        return (
+            max(self.mean - max(half, unseen * (1 + self.mean)), -1.0),
+            min(self.mean + max(half, unseen * (1 - self.mean)), 1.0),
+        )
+
+
+def clustered_mean(layout: Layout, rows: Indices, scores: Floats) -> ClusteredMean:
+    """Average the item means of `scores`, which belong to these distinct `rows` of the layout."""
+    item = layout.item[rows]
+    per_item = np.bincount(item)
+    weights = 1 / (per_item[item] * np.count_nonzero(per_item))
+    mean = float(weights @ scores)
+    residuals = weights * (scores - mean)
+
+    def sums(cluster: Indices) -> tuple[Floats, float]:
+        size = int(cluster.max()) + 1
+        shares = np.bincount(cluster[rows], weights, size)
+        count = 1 / float(shares @ shares)
+        correction = math.sqrt(count / (count - 1)) if count > 1 + 1e-9 else 0.0
+        return correction * np.bincount(cluster[rows], residuals, size), count
+
+    by_item, items = sums(layout.item)
+    if layout.template is None:
+        return ClusteredMean(mean, by_item, np.zeros(1), np.zeros(1), items, math.inf)
+    by_template, templates = sums(layout.template)
+    by_phrasing = np.bincount(rows, residuals, len(layout.item)).astype(np.float64)
+    return ClusteredMean(mean, by_item, by_template, by_phrasing, items, templates)
+
+
+def effective_wilson(
+    mean: float, variance: float, freedom: float, units: float, confidence: float
+) -> tuple[float, float]:
+    """Return Wilson's interval at the sample size that would give a proportion this variance.
+
+    It is widened to allow for a kind of unit that the sample missed, which no estimate of
+    variance can see. At 0 and 1 that makes it Clopper and Pearson's interval for `units` trials.
+    """
+    t = t_quantile(freedom, confidence)
+    if not math.isfinite(t):
+        return 0.0, 1.0
+    mean = min(max(mean, 0.0), 1.0)
+    spread = mean * (1 - mean)
+    pull = t * t * max(variance, 0.0) / spread if spread > 1e-12 else 0.0
+    centre = (mean + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * spread + pull**2 / 4) / (1 + pull)
+    return with_unseen(mean, centre - half, centre + half, units, confidence)
+
+
+def with_unseen(
+    mean: float, low: float, high: float, units: float, confidence: float
+) -> tuple[float, float]:
+    """Widen an interval so that the units which a sample could have missed may score anything."""
+    unseen = unseen_share(units, confidence)
+    return max(min(low, mean * (1 - unseen)), 0.0), min(max(high, mean + unseen * (1 - mean)), 1.0)
+
+
+def unseen_share(units: float, confidence: float) -> float:
+    """Return the largest share of a population that `units` draws could plausibly all miss."""
+    return 1 - math.pow((1 - confidence) / 2, 1 / units)
+
+
+def t_quantile(freedom: float, confidence: float) -> float:
+    """Return Student's two-sided critical value, infinite with hardly more than one cluster."""
+    return float(stdtrit(freedom, (1 + confidence) / 2)) if freedom > 0.25 else math.inf
