@@ -1,0 +1,138 @@
+"""A table with named columns, wherever it came from, and its cells as text."""
+
+import json
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from stopwise.data.errors import InputError, listed
+from stopwise.formats import limits
+
+Column = pl.Series | list[Any]
+
+_UNNAMED = re.compile(r"Unnamed: \d+")
+
+
+def as_text(value: Any) -> str | None:
+    """Write a value as a person would type it: 7.0 is 7, and a list is JSON."""
+    if isinstance(value, str):
+        # A model's output that was cut inside an emoji leaves half a surrogate pair in JSON.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, bool | list | tuple | dict):
+        return as_text(json.dumps(value, ensure_ascii=False, default=str))
+    return str(value)
+
+
+def tidy(label: str) -> str:
+    """Remove the differences between names that the eye cannot see."""
+    return unicodedata.normalize("NFC", label.strip().strip("\0"))
+
+
+def name_key(name: str) -> str:
+    """Reduce a column's name to what stays the same across letter case and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_unnamed(name: str) -> bool:
+    return _UNNAMED.fullmatch(name) is not None
+
+
+def column_names(header: Sequence[Any], source: str) -> list[str]:
+    """Tidy a header. A column without a name gets the one that pandas would give it."""
+    limits.check_limit(source, "columns", len(header), limits.COLUMNS)
+    names = [tidy(as_text(cell) or "") or f"Unnamed: {at}" for at, cell in enumerate(header)]
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise InputError(f"{source}: several columns are named {listed(repeated)}. Rename them.")
+    return names
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Columns of equal length.
+
+    Attributes
+    ----------
+    numbers, unit
+        Where each row stands in its source, such as line 7.
+    exact
+        Whether a program wrote the values, so that they need no tidying.
+    """
+
+    source: str
+    columns: Mapping[str, Column]
+    numbers: Sequence[int] | pl.Series
+    unit: str = "row"
+    exact: bool = False
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, row: int, column: str | None = None) -> str:
+        """Name a row, or one of its cells, in a message."""
+        where = f"{self.source}, {self.unit} {self.numbers[row]}"
+        return where if column is None else f"{where}, column {column!r}"
+
+    def values(self, name: str) -> list[Any]:
+        """Return a column with the types that its source gave it."""
+        column = self.columns[name]
+        return column.to_list() if isinstance(column, pl.Series) else column
+
+    def text(self, name: str) -> pl.Series:
+        """Return a column as text."""
+        column = self.columns[name]
+        if isinstance(column, pl.Series) and (
+            column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        ):
+            return column.cast(pl.String)
+        return pl.Series(name, [as_text(value) for value in self.values(name)], dtype=pl.String)
+
+    def labels(self, name: str) -> pl.Series:
+        """Return a column of names or ids, in which an empty cell is null."""
+        labels = self.text(name)
+        if self.exact:
+            return labels
+        distinct = labels.unique().drop_nulls()
+        suspects = distinct.filter(~distinct.str.contains(r"^[!-~]([ -~]*[!-~])?$"))
+        changes = {old: new or None for old in suspects if not (new := tidy(old)) or new != old}
+        return labels.replace(changes) if changes else labels
+
+    def prose(self, name: str) -> list[Any]:
+        """Return `values`, without the padding around single lines that were typed into cells."""
+        values = self.values(name)
+        if self.exact or self.unit != "row":
+            return values
+        return [(v.strip() or None) if isinstance(v, str) and "\n" not in v else v for v in values]
+
+    def head(self, count: int) -> "Cells":
+        columns = {name: column[:count] for name, column in self.columns.items()}
+        return replace(self, columns=columns, numbers=self.numbers[:count])
+
+
+def from_records(
+    records: Sequence[Mapping[Any, Any]], source: str, numbers: Sequence[int], unit: str
+) -> Cells:
+    """Line up records that may each have other keys."""
+    for number, record in zip(numbers, records, strict=True):
+        if not isinstance(record, Mapping):
+            raise InputError(
+                f"{source}, {unit} {number}: {record!r:.40} has no named fields. "
+                'Give each row as an object, such as {"id": "q1", "text": "..."}.'
+            )
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    names = column_names(keys, source)
+    limits.check_limit(source, "cells", len(keys) * len(records), limits.CELLS)
+    columns = {
+        n: [record.get(key) for record in records] for n, key in zip(names, keys, strict=True)
+    }
+    return Cells(source, columns, numbers, unit)

@@ -1,0 +1,139 @@
+"""A file on disk: what kind it is, judged by content, and its text."""
+
+import codecs
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from stopwise.data.errors import InputError, warn
+from stopwise.formats import limits
+from stopwise.formats.json_text import json_values
+
+Kind = Literal["parquet", "zip", "json", "delimited", "binary"]
+
+_HEAD_BYTES = 2**20
+_GZIP = b"\x1f\x8b"
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_JSON_START = re.compile(r'\s*(?:(?:```|//)[^\r\n]*[\r\n]\s*)*(?:\{\s*["}]|\[\s*[\[\]{"])')
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1a]")
+
+
+class File:
+    """Reads each part of a file at most once, however many formats look at it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._reading(), path.open("rb") as stream:
+            # A pipe gives its bytes only once.
+            self._piped = None if path.is_file() else stream.read(limits.GIB + 1)
+            self._start = stream.read(_HEAD_BYTES) if self._piped is None else self._piped
+        if self._piped is not None:
+            limits.check_limit(path, "bytes from a pipe", len(self._piped), limits.GIB)
+        self.size = path.stat().st_size if self._piped is None else len(self._piped)
+        limits.check_limit(path, "bytes in a file", self.size, limits.FILE_BYTES)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def kind(self) -> Kind:
+        if self._start.startswith(b"PAR1"):
+            return "parquet"
+        if self._start.startswith(b"PK\x03\x04"):
+            return "zip"
+        if len(_CONTROLS.findall(self.head[:1000])) > 20:
+            return "binary"
+        named_json = self.path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+        return "json" if named_json or _JSON_START.match(self.head) else "delimited"
+
+    @property
+    def is_plain_utf8(self) -> bool:
+        """Whether a library that is given the path will see the text that `head` begins."""
+        return self._piped is None and self._head is self._start and self._encoding == "utf-8-sig"
+
+    @cached_property
+    def head(self) -> str:
+        """The beginning of the text, for telling formats apart."""
+        return self._head.decode(self._encoding, errors="replace")
+
+    @cached_property
+    def text(self) -> str:
+        content = self._content()
+        try:
+            return content.decode(self._encoding)
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            is_mixed = not content.decode("utf-8", errors="ignore").isascii()
+            if self._encoding != "utf-8-sig" or is_mixed:
+                raise InputError(
+                    f"{self}, line {line}: the text's encoding is unknown. Save it as UTF-8."
+                ) from error
+        warn(
+            f"{self}, line {line}: the text is not UTF-8, so it was read as Windows-1252. "
+            "If letters look wrong, save it as UTF-8."
+        )
+        return content.decode("cp1252", errors="replace")
+
+    def values(self) -> Iterator[tuple[int, Any]]:
+        """Yield each top-level JSON value with the line that it starts on."""
+        if self._first is not None:
+            yield self._first[:2]
+            for line, value, _ in json_values(self.text, str(self), start=self._first[2]):
+                yield line, value
+
+    @property
+    def first(self) -> Any:
+        """The first JSON value: the whole document, or the first record of JSON Lines."""
+        return self._first[1] if self._first else None
+
+    @cached_property
+    def _first(self) -> tuple[int, Any, int] | None:
+        return next(json_values(self.text, str(self)), None) if self.kind == "json" else None
+
+    @cached_property
+    def _head(self) -> bytes:
+        return self._content()[:_HEAD_BYTES] if self._start.startswith(_GZIP) else self._start
+
+    @cached_property
+    def _encoding(self) -> str:
+        for mark, encoding in _MARKS.items():
+            if self._head.startswith(mark):
+                return encoding
+        # Without a mark, UTF-16 shows in the zero half of each Latin letter.
+        even, odd = self._head[0:8:2], self._head[1:8:2]
+        if odd == bytes(4) and all(even):
+            return "utf-16-le"
+        if even == bytes(4) and all(odd):
+            return "utf-16-be"
+        return "utf-8-sig"
+
+    def _content(self) -> bytes:
+        with self._reading():
+            if self._piped is not None:
+                return self._piped
+            if not self._start.startswith(_GZIP):
+                return self.path.read_bytes()
+            with gzip.open(self.path) as stream:
+                content = stream.read(limits.most_unpacked(self.size, limits.FILE_BYTES) + 1)
+        limits.check_expansion(self, self.size, len(content), limits.FILE_BYTES)
+        return content
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise InputError(f"{self}: there is no such file. Check the path.") from error
+        except (OSError, EOFError, zlib.error) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise InputError(f"{self}: {reason}. Give a file that can be read.") from error
