@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 
 Floats = NDArray[np.float64]
 
 _SWEEPS = 12
+_ABILITY_SD = 3.0
 _LONGEST_STEP = 1.5
 
 
@@ -67,31 +68,41 @@ def fit_item_response(
     (True, 0)
     """
     seen = ~np.isnan(scores)
-    observed = np.where(seen, scores, 0.0)
-    ability = logit((observed.sum(axis=1) + 0.5) / (seen.sum(axis=1) + 1.0))
+    # Single precision is ample beside the sampling error, and several times faster.
+    observed = np.nan_to_num(scores.astype(np.float32), copy=False)
+    ability = logit((observed.sum(axis=1, dtype=float) + 0.5) / (seen.sum(axis=1) + 1.0))
     centre = float(ability.mean())
     ability -= centre
     intercept = np.full(scores.shape[1], centre)
     slope = np.ones(scores.shape[1])
     scored = seen.any(axis=0)
 
-    def residuals_and_weights() -> tuple[Floats, Floats]:
-        expected = expit(intercept + np.outer(ability, slope)) * seen
-        return observed - expected, expected * (1.0 - expected)
+    residual, weight = np.empty_like(observed), np.empty_like(observed)
+
+    def refresh() -> None:
+        """Set `residual` to y - p and `weight` to p(1 - p), both 0 where there is no score."""
+        half_logits = _single([np.ones_like(ability), ability]).T @ _single([intercept, slope]) / 2
+        expected = np.tanh(half_logits, out=half_logits)
+        expected += 1
+        expected *= seen
+        expected /= 2
+        np.subtract(observed, expected, out=residual)
+        np.multiply(expected, np.subtract(1, expected, out=weight), out=weight)
 
     for _ in range(_SWEEPS):
-        residual, weight = residuals_and_weights()
-        pull = residual.sum(axis=0) - (intercept - centre) / intercept_sd**2
-        tilt = ability @ residual - (slope - 1.0) / slope_sd**2
-        h00 = weight.sum(axis=0) + intercept_sd**-2
-        h01 = ability @ weight
-        h11 = ability**2 @ weight + slope_sd**-2
+        refresh()
+        powers = _single([np.ones_like(ability), ability, ability**2])
+        pull, tilt = (powers[:2] @ residual).astype(float)
+        pull -= (intercept - centre) / intercept_sd**2
+        tilt -= (slope - 1.0) / slope_sd**2
+        h00, h01, h11 = powers @ weight + np.array([[intercept_sd**-2], [0.0], [slope_sd**-2]])
         determinant = h00 * h11 - h01**2
         intercept += _limited((h11 * pull - h01 * tilt) / determinant)
         slope += _limited((h00 * tilt - h01 * pull) / determinant)
 
-        residual, weight = residuals_and_weights()
-        ability += _limited((residual @ slope - ability / 9.0) / (weight @ slope**2 + 1 / 9.0))
+        refresh()
+        gradient = residual @ _single(slope) - ability / _ABILITY_SD**2
+        ability += _limited(gradient / (weight @ _single(slope**2) + _ABILITY_SD**-2))
 
         # Fix the origin and the unit of ability, which the likelihood leaves free.
         intercept += slope * ability.mean()
@@ -111,3 +122,7 @@ def fit_item_response(
 def _limited(step: Floats) -> Floats:
     """Shorten Newton steps, which overshoot where the logistic curve is flat."""
     return np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+
+
+def _single(values: ArrayLike) -> NDArray[np.float32]:
+    return np.asarray(values, dtype=np.float32)

@@ -9,10 +9,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainc, expit
 
-from stopwise.beliefs.irt import Floats, fit_item_response
+from stopwise.beliefs.irt import Floats, ItemResponse, fit_item_response
+from stopwise.beliefs.quadrature import LinearScores, prior_stretch
 
-_MOST_TASKS = 64
-_MOST_COMPONENTS = 16
+# Prior deviations, in logits, of the ways in which a new model departs from the average past one.
+_LEAST_ABILITY_SD = 1.5
+_LEVEL_SD = 0.3
+_STEEPNESS_SD = 0.18
+_BAND_SD = 0.3
+_TASK_SD = 0.4
+_LIKENESS_SD = 0.2
+
+_ITEM_INTERCEPT_SD = 1.8
+_ITEM_SLOPE_SD = 0.35
+_BANDS = 5
+_MOST_TASK_COLUMNS = 64
+_MOST_COMPONENTS = 12
+_LEAST_DISPERSION = 0.01
+_MOST_ITERATIONS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +35,8 @@ class Prior:
 
     Item ``i`` has expected score ``expit(offset[i] + features[i] @ w)``, where the weights
     ``w`` are independent standard normals. So a column's scale is its prior deviation in
-    logits, and a prior is extended by appending columns with `dataclasses.replace`.
+    logits, and a prior is extended by appending columns with `dataclasses.replace`. Scores
+    that contradict the prior widen it, by `prior_stretch`.
 
     Attributes
     ----------
@@ -40,34 +55,69 @@ class Prior:
         """Return the belief after seeing `scores`, in [0, 1], on the items at `positions`.
 
         Positions may repeat, each score being a separate observation, or be empty.
+
+        The posterior is the variational Gaussian one: it matches the scores with their
+        *posterior mean* predictions, where a Laplace fit matches those at the mode and so
+        leans toward one half. Each iteration takes a Newton step in the weights, then updates
+        their covariance, the dispersion and the prior's stretch.
         """
         at = np.asarray(positions, dtype=np.intp)
         seen = np.asarray(scores, dtype=np.float64)
         offset, design = self.offset[at], self.features[at]
         identity = np.eye(design.shape[1])
+        weights, flattening = np.zeros(len(identity)), np.ones(len(at))
+        dispersion, stretch = 1.0 if len(at) else self.dispersion, 1.0
 
-        def loss(weights: Floats) -> float:
+        for iteration in range(_MOST_ITERATIONS):
             logits = offset + design @ weights
-            return float(np.sum(np.logaddexp(0, logits) - seen * logits) + weights @ weights / 2)
-
-        weights = np.zeros(design.shape[1])
-        current = loss(weights)
-        for _ in range(50):
-            expected = expit(offset + design @ weights)
-            precision = identity + (design.T * (expected * (1 - expected))) @ design
-            gradient = design.T @ (seen - expected) - weights
-            step = np.linalg.solve(precision, gradient)
-            if gradient @ step < 1e-6:
+            expected = expit(flattening * logits)
+            curvature = flattening * expected * (1 - expected)
+            scaled = design * np.sqrt(curvature / dispersion)[:, None]
+            root = np.linalg.inv(np.linalg.cholesky(identity / stretch + scaled.T @ scaled)).T
+            gradient = design.T @ (seen - expected) / dispersion - weights / stretch
+            step = root @ (root.T @ gradient)
+            if iteration > 1 and gradient @ step < 1e-3:
                 break
-            while (lower := loss(weights + step)) > current:
-                step /= 2
-            weights, current = weights + step, lower
+            objective = _Objective(offset, design, seen, flattening, dispersion, stretch)
+            weights = objective.descend(weights, step)
 
-        # A score in [0, 1] with mean p has variance p(1 - p) - E[y(1 - y)].
-        coin = np.sum(expected * (1 - expected))
-        dispersion = (max(coin - np.sum(seen * (1 - seen)), 0.0) + self.dispersion) / (coin + 1)
-        root = np.linalg.inv(np.linalg.cholesky(precision)).T
-        return Belief(self, weights, root, float(np.clip(dispersion, 0.01, 1.0)))
+            spread = _row_norms(design @ root)
+            flattening = _flattening(spread)
+            expected = expit(flattening * (offset + design @ weights))
+            dispersion = self._revised_dispersion(seen, expected, curvature**2 * spread)
+            stretch = prior_stretch(weights, np.sum(root**2) / stretch)
+        return Belief(self, weights, root, dispersion, stretch)
+
+    def _revised_dispersion(self, scores: Floats, expected: Floats, doubt: Floats) -> float:
+        # A score y with mean p has E (y - p)² + E y(1 - y) = p(1 - p), a coin flip's variance.
+        # The prior counts as much as four fair coin flips.
+        squares = np.sum((scores - expected) ** 2 + doubt)
+        share = (squares + self.dispersion) / (squares + np.sum(scores * (1 - scores)) + 1)
+        return max(float(share), _LEAST_DISPERSION)
+
+
+@dataclass(frozen=True, eq=False)
+class _Objective:
+    """The convex function whose gradient `Prior.condition` brings to zero."""
+
+    offset: Floats
+    design: Floats
+    scores: Floats
+    flattening: Floats
+    dispersion: float
+    stretch: float
+
+    def __call__(self, weights: Floats) -> float:
+        logits = self.offset + self.design @ weights
+        misfit = np.logaddexp(0, self.flattening * logits) / self.flattening - self.scores * logits
+        return float(misfit.sum() / self.dispersion + weights @ weights / (2 * self.stretch))
+
+    def descend(self, weights: Floats, step: Floats) -> Floats:
+        """Take the step, halved until it goes downhill."""
+        start = self(weights)
+        while self(weights + step) > start:
+            step = step / 2
+        return weights + step
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,20 +133,20 @@ class Belief:
         Their posterior covariance is ``root @ root.T``.
     dispersion : float
         As in `Prior`, revised by the observed scores.
+    stretch : float
+        The factor by which the scores have widened the prior variance; 1 if they fit it.
     """
 
     prior: Prior
     weights: Floats
     root: Floats
     dispersion: float
+    stretch: float = 1.0
 
     @cached_property
     def mean(self) -> Floats:
         """The expected score of each item, of shape (items,)."""
-        logits = self.prior.offset + self.prior.features @ self.weights
-        loadings = self.prior.features @ self.root
-        spread = np.einsum("ik,ik->i", loadings, loadings)
-        return np.asarray(expit(logits / np.sqrt(1 + np.pi / 8 * spread)))
+        return self.linearised().mean
 
     @cached_property
     def variance(self) -> Floats:
@@ -112,12 +162,36 @@ class Belief:
         if not 0 < threshold <= 1:
             return np.full(len(self.mean), float(threshold > 1))
         size = max(1 / self.dispersion - 1, 1e-6)
-        mean = np.clip(self.mean, 1e-12, 1 - 1e-12)
-        return np.asarray(betainc(size * mean, size * (1 - mean), min(threshold, 1 - 1e-9)))
+        chance = betainc(size * self.mean, size * (1 - self.mean), min(threshold, 1 - 1e-9))
+        return np.asarray(chance)
+
+    def linearised(self) -> LinearScores:
+        """Return the linear Gaussian approximation to the scores under this belief."""
+        logits = self.prior.offset + self.prior.features @ self.weights
+        loadings = self.prior.features @ self.root
+        flattening = _flattening(_row_norms(loadings))
+        mean = np.clip(expit(flattening * logits), 1e-9, 1 - 1e-9)
+        # This is E p(1 - p): both the mean slope of the link and a coin flip's own variance.
+        slope = flattening * mean * (1 - mean)
+        loadings *= slope[:, None]
+        return LinearScores.standard(mean, loadings, self.dispersion * slope)
+
+
+def _flattening(variance: Floats) -> Floats:
+    """Return k such that E expit(z) ≈ expit(k E z), for a normal z of this variance."""
+    return np.asarray(1 / np.sqrt(1 + np.pi / 8 * variance))
+
+
+def _row_norms(matrix: Floats) -> Floats:
+    return np.asarray(np.einsum("ik,ik->i", matrix, matrix))
 
 
 def fit_prior(scores: Floats | None, tasks: NDArray[np.integer]) -> Prior:
     """Fit the prior for a new model to the scores of past ones.
+
+    The offset is each item's logit for the average past model. The features let the new model
+    differ in ability, in level, in how steeply difficulty tells on it, within each band of
+    difficulty, on each task, and by resembling some past models more than others.
 
     Parameters
     ----------
@@ -126,34 +200,69 @@ def fit_prior(scores: Floats | None, tasks: NDArray[np.integer]) -> Prior:
         overall level and task offsets.
     tasks : ndarray of shape (items,)
         An integer label for each item's task.
+
+    Examples
+    --------
+    >>> past = np.array([[1.0, 1.0, 0.0], [1.0, 0.0, 0.0]])
+    >>> belief = fit_prior(past, np.zeros(3, dtype=int)).condition([1], [1.0])
+    >>> belief.mean.argsort().tolist()
+    [2, 1, 0]
     """
     level = np.ones((len(tasks), 1))
-    if scores is None or np.isnan(scores).all():
+    if scores is None or (idle := np.isnan(scores).all(axis=1)).all():
         return Prior(np.zeros(len(tasks)), np.hstack([2.0 * level, 0.7 * _indicators(tasks)]))
 
-    scores = scores[~np.isnan(scores).all(axis=1)]
-    fit = fit_item_response(scores)
-    expected = fit.expected(fit.ability)
-    residual = np.nan_to_num(scores - expected)
-    information = (expected * (1 - expected)).mean(axis=0)
-    scaled = residual / (np.sqrt(len(scores)) * (information + 0.05))
-    directions = np.linalg.eigh(scaled @ scaled.T)[1][:, -_MOST_COMPONENTS:]
+    scores = scores[~idle] if idle.any() else scores
+    fit = fit_item_response(scores, intercept_sd=_ITEM_INTERCEPT_SD, slope_sd=_ITEM_SLOPE_SD)
+    likeness, dispersion = _residual_structure(scores, fit)
     features = np.column_stack(
         [
-            max(2.5 * fit.ability.std(), 1.5) * fit.slope,
-            0.7 * level,
-            0.3 * (fit.intercept - fit.intercept.mean()),
-            0.3 * _indicators(tasks),
-            0.4 * scaled.T @ directions,
+            max(2 * fit.ability.std(), _LEAST_ABILITY_SD) * fit.slope,
+            _LEVEL_SD * level,
+            _STEEPNESS_SD * (fit.intercept - fit.intercept.mean()),
+            _BAND_SD * _bands(fit.intercept),
+            _TASK_SD * _indicators(tasks),
+            _LIKENESS_SD * likeness,
         ]
     )
-    coin = np.sum(np.where(np.isnan(scores), 0.0, expected * (1 - expected)))
-    dispersion = 1 - np.nansum(scores * (1 - scores)) / coin
-    return Prior(fit.intercept, features, float(np.clip(dispersion, 0.05, 1.0)))
+    return Prior(fit.intercept, features, dispersion)
+
+
+def _residual_structure(scores: Floats, fit: ItemResponse) -> tuple[Floats, float]:
+    """Return the residuals' principal components, on the logit scale, and their dispersion."""
+    residuals = np.empty(scores.shape, dtype=np.float32)
+    information, graded = np.zeros(scores.shape[1]), 0.0
+    for row, ability, residual in zip(scores, fit.ability, residuals, strict=True):
+        expected = fit.expected(ability)
+        residual[:] = np.nan_to_num(row - expected)
+        information += expected * (1 - expected) / len(scores)
+        graded += np.nansum(row * (1 - row))
+    # The added coin flips keep a history too small to show its noise from seeming noiseless.
+    squares = float(np.einsum("mi,mi->m", residuals, residuals).sum()) + 1
+    residuals /= np.sqrt(len(scores)) * (information + 0.1)
+    components = _leading_components(residuals, _MOST_COMPONENTS)
+    return components, max(squares / (squares + graded), _LEAST_DISPERSION)
+
+
+def _leading_components(rows: NDArray[np.float32], count: int) -> Floats:
+    """Return a matrix F of at most `count` columns for which F Fᵀ best matches rowsᵀ rows."""
+    if len(rows) > rows.shape[1]:
+        _, sizes, directions = np.linalg.svd(rows, full_matrices=False)
+        return np.asarray(directions[:count].T * sizes[:count], dtype=np.float64)
+    mixtures = np.linalg.eigh(rows @ rows.T)[1][:, -count:]
+    return np.asarray(rows.T @ mixtures, dtype=np.float64)
+
+
+def _bands(intercept: Floats) -> Floats:
+    """Return overlapping bumps over the items' ranks in difficulty, with rows of unit length."""
+    _, tie, sizes = np.unique(intercept.round(3), return_inverse=True, return_counts=True)
+    rank = ((sizes.cumsum() - sizes / 2) / len(intercept))[tie]
+    bumps = np.exp(-0.5 * ((rank[:, None] * (_BANDS - 1) - np.arange(_BANDS)) / 0.8) ** 2)
+    return np.asarray(bumps / np.linalg.norm(bumps, axis=1, keepdims=True))
 
 
 def _indicators(tasks: NDArray[np.integer]) -> Floats:
-    """Return a 0/1 column for each of the largest tasks, or none if there is only one."""
-    labels, sizes = np.unique(tasks, return_counts=True)
-    largest = labels[np.argsort(-sizes, kind="stable")[: _MOST_TASKS if len(labels) > 1 else 0]]
-    return np.asarray(tasks[:, None] == largest, dtype=np.float64)
+    """Return a 0/1 column for each task, or none for a lone task. Very many tasks share columns."""
+    labels, index = np.unique(tasks, return_inverse=True)
+    columns = min(len(labels), _MOST_TASK_COLUMNS) if len(labels) > 1 else 0
+    return np.asarray(index[:, None] % _MOST_TASK_COLUMNS == np.arange(columns), dtype=np.float64)

@@ -1,0 +1,107 @@
+"""``estimate``: roughly what a model scores, from few calls."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from stopwise.api.execution import Folder, VerbOptions, execute
+from stopwise.data.items import Item
+from stopwise.data.known import Known
+from stopwise.data.pool import Over
+from stopwise.formats.reading import read_results
+from stopwise.procedures.base import Rng
+from stopwise.procedures.estimate.procedure import Estimate, Method
+from stopwise.procedures.estimate.result import EstimateResult
+from stopwise.scorers.base import Score
+
+
+def estimate(
+    score: Score,
+    items: Sequence[Item],
+    *,
+    history: Any = None,
+    budget: int = 50,
+    confidence: float = 0.95,
+    over: Over = "run",
+    method: Method = "default",
+    known: Known | Folder | None = None,
+    reference: Any = None,
+    reference_name: str | None = None,
+    rng: Rng = None,
+    **options: Unpack[VerbOptions],
+) -> EstimateResult:
+    """Estimate a model's mean score over `items` from a small, fixed budget.
+
+    With history, this is Bayesian quadrature: it asks the items that most reduce the variance
+    of the mean and predicts the rest. The interval is *model-based*: it relies on this model
+    resembling past ones, and there is a warning when it seems not to. Without history, it is a
+    random sample with a *one look* interval, which holds for any scores in the declared range.
+    Seen scores count exactly, so a budget of every item gives the exact mean of the run.
+
+    A failed call leaves its item unseen, with a warning. Both promises then assume that
+    failing is unrelated to the score.
+
+    Parameters
+    ----------
+    score
+        A plain or async function from an item to its score or `Outcome`, or a scorer.
+    items
+        The questions, as from `read_items`.
+    history
+        Past models' results on these items: anything that `read_results` takes.
+    budget
+        The number of scores to ask for.
+    confidence
+        The level of the interval.
+    over
+        Which mean: of one full ``"run"``, of endless ``"reruns"``, or of the ``"population"``
+        that the items were sampled from.
+    method
+        ``"proeval"`` is the published score-feature method [1]_.
+    known
+        An earlier run of this scorer on these items, or its folder. Its scores count as seen.
+    reference, reference_name
+        For ProEval's source selection: results on other benchmarks, and this model's name in
+        them. Only the past models in its cluster are then used.
+    rng
+        A seed or a generator.
+    **options
+        ``weights``, ``task_weights``, ``score_range``, ``lower_is_better``, ``failure_score``,
+        ``concurrency``, ``lag``, ``run``, ``executor``, ``max_tokens``, ``max_cost`` and
+        ``progress``, as for every verb.
+
+    Returns
+    -------
+    EstimateResult
+        With `estimate`, `low`, `high`, `calls`, `tasks` and `trace`.
+
+    See Also
+    --------
+    certify : An interval that holds however wrong the history is.
+
+    References
+    ----------
+    .. [1] ProEval, release 0.1.1 of the Python package ``proeval``.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> items = [sw.Item(str(number)) for number in range(1000)]
+    >>> result = sw.estimate(lambda item: float(int(item.id) % 4 > 0), items, budget=50, rng=0)
+    >>> result.promise, result.calls, result.low < 0.75 < result.high
+    ('one look', 50, True)
+    """
+    return execute(
+        Estimate,
+        {"model": score},
+        items,
+        history=history,
+        budget=budget,
+        confidence=confidence,
+        over=over,
+        method=method,
+        known=known,
+        reference=None if reference is None else read_results(reference),
+        reference_name=reference_name,
+        rng=rng,
+        **options,
+    )

@@ -1,0 +1,86 @@
+"""Bayesian quadrature: the posterior of a weighted sum of scores, and what to ask next."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stopwise.beliefs.irt import Floats
+
+Positions = NDArray[np.intp]
+
+_PRIOR_DEGREES = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class LinearScores:
+    """Scores ``mean[i] + loadings[i] @ z + e[i]``: a Gaussian process of low rank.
+
+    The factors ``z`` are normal with mean `shift` and covariance `covariance`. The errors ``e``
+    are independent, with variances `noise`. Working with ``z`` keeps every cost linear in the
+    number of items.
+    """
+
+    mean: Floats
+    loadings: Floats
+    noise: Floats
+    shift: Floats
+    covariance: Floats
+
+    @classmethod
+    def standard(cls, mean: Floats, loadings: Floats, noise: Floats) -> LinearScores:
+        """Start from standard normal factors."""
+        rank = loadings.shape[1]
+        return cls(mean, loadings, noise, np.zeros(rank), np.eye(rank))
+
+    def take(self, positions: Positions) -> LinearScores:
+        """Return the process over these items alone."""
+        return replace(
+            self,
+            mean=self.mean[positions],
+            loadings=self.loadings[positions],
+            noise=self.noise[positions],
+        )
+
+    def condition(self, position: int, score: float | None = None) -> LinearScores:
+        """Return the process after one score. For a score yet to come, only `covariance` moves."""
+        loading = self.loadings[position]
+        shared = self.covariance @ loading
+        gain = shared / (loading @ shared + self.noise[position])
+        surprise = 0.0 if score is None else score - self.mean[position] - loading @ self.shift
+        return replace(
+            self,
+            shift=self.shift + gain * surprise,
+            covariance=self.covariance - np.outer(gain, shared),
+        )
+
+    def total(self, weights: Floats) -> tuple[float, float]:
+        """Return the mean and variance of the weighted sum of scores, their errors left out."""
+        loading = weights @ self.loadings
+        variance = loading @ self.covariance @ loading
+        return float(weights @ self.mean + loading @ self.shift), max(float(variance), 0.0)
+
+    def variance_reduction(self, weights: Floats, candidates: Positions, *, exact: bool) -> Floats:
+        """Return how much each candidate's score would lower the weighted sum's variance.
+
+        This is Cov(sum, score)² / Var(score). With `exact`, the sum includes the errors, so a
+        score also settles its own term.
+        """
+        loadings, noise = self.loadings[candidates], self.noise[candidates]
+        shared = loadings @ self.covariance
+        covariance = shared @ (weights @ self.loadings) + exact * weights[candidates] * noise
+        return np.asarray(covariance**2 / (np.einsum("ik,ik->i", shared, loadings) + noise))
+
+
+def prior_stretch(weights: Floats, unlearnt: float) -> float:
+    """Return the factor, 1 or more, by which scores say the prior variance was too small.
+
+    Weights with a standard normal prior have posterior means whose squares sum, on average, to
+    the number of directions learnt: their count less `unlearnt`, the trace of the posterior
+    covariance over the prior variance. The ratio of the two is MacKay's evidence update, here
+    shrunk toward 1, which gives the prior the heavy tails of a multivariate t.
+    """
+    learnt = len(weights) - unlearnt
+    return max(1.0, float((_PRIOR_DEGREES + weights @ weights) / (_PRIOR_DEGREES + learnt)))

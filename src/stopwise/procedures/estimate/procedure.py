@@ -1,0 +1,222 @@
+"""The ask/tell form of `estimate`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Literal, Unpack, get_args
+
+import numpy as np
+
+from stopwise.beliefs.prior import fit_prior
+from stopwise.beliefs.proeval import score_features
+from stopwise.data.checks import check_count
+from stopwise.data.errors import InputError, check_choice
+from stopwise.data.history import History
+from stopwise.data.items import Item
+from stopwise.data.known import Known
+from stopwise.data.outcome import Outcome
+from stopwise.data.pool import Over
+from stopwise.data.results import Results
+from stopwise.data.verb_result import Step
+from stopwise.procedures.base import Draw, Rng
+from stopwise.procedures.estimate.estimator import Estimator, Interval
+from stopwise.procedures.estimate.model_based import (
+    LogisticQuadrature,
+    ProEvalQuadrature,
+    Quadrature,
+)
+from stopwise.procedures.estimate.random_sample import RandomSample
+from stopwise.procedures.estimate.result import EstimateResult, TaskEstimate
+from stopwise.procedures.estimate.sources import choose_sources
+from stopwise.procedures.pooled import PooledOptions, PooledProcedure
+
+Method = Literal["default", "proeval"]
+
+_SURPRISING_STRETCH = 2.0
+_PROEVAL_MOST_DEVIATION = 0.05
+_USE_CERTIFY = "For an interval that holds whatever the history, use certify."
+
+
+class Estimate(PooledProcedure[EstimateResult]):
+    """Estimate a mean score from a small budget, in a loop of your own.
+
+    The options, the assumptions and the promise are those of `stopwise.estimate`.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> run = sw.Estimate([sw.Item(str(number)) for number in range(4)], budget=4, rng=0)
+    >>> while draw := run.ask():
+    ...     run.tell(draw, float(draw.item.id != "0"))
+    >>> run.result().estimate
+    0.75
+    """
+
+    _verb = "estimate"
+
+    def __init__(
+        self,
+        items: Sequence[Item],
+        *,
+        history: Results | None = None,
+        budget: int = 50,
+        confidence: float = 0.95,
+        over: Over = "run",
+        method: Method = "default",
+        known: Known | None = None,
+        reference: Results | None = None,
+        reference_name: str | None = None,
+        rng: Rng = None,
+        **options: Unpack[PooledOptions],
+    ) -> None:
+        check_choice("over", over, get_args(Over))
+        check_choice("method", method, get_args(Method))
+        budget = check_count("budget", budget)
+        if (reference is None) != (reference_name is None) or (reference and method != "proeval"):
+            raise InputError(
+                "reference and reference_name choose ProEval's sources. "
+                "Give both, with method 'proeval', or neither."
+            )
+        super().__init__(
+            items, history=history, budget=budget, confidence=confidence, rng=rng, known=known,
+            **options,
+        )  # fmt: skip
+        self._over, self._method = over, method
+        self._sources: tuple[str, ...] = ()
+        if method == "proeval":
+            pool = self._pool
+            self._sources = choose_sources(pool.history, pool.items, reference, reference_name)
+        self._estimator = self._new_estimator(budget)
+        self._trace: list[Step] = []
+        self._seen = Counter(
+            self._pool.items[at].task for at, score in self._known.items() if score is not None
+        )
+        self._unscored = sum(score is None for score in self._known.values())
+
+    def _new_estimator(self, budget: int) -> Estimator:
+        pool, history = self._pool, self._pool.history
+        shared: dict[str, Any] = {"over": self._over, "confidence": self._confidence}
+        if history is None:
+            return RandomSample(pool.weights, self._known, budget=budget, **shared)
+        if self._sources:
+            process = history.fitted(
+                ("score features", self._sources),
+                lambda: score_features(history.scores[np.isin(history.models, self._sources)]),
+            )
+            return ProEvalQuadrature(process, pool.weights, self._known, **shared)
+        prior = history.fitted("prior", lambda: fit_prior(history.scores, pool.tasks))
+        return LogisticQuadrature(prior, pool.weights, self._known, **shared)
+
+    def result(self) -> EstimateResult:
+        """Return the estimate from the outcomes applied so far."""
+        names, estimator = self._pool.items.tasks, self._estimator
+        groups = np.split(
+            np.argsort(self._pool.tasks, kind="stable"), np.bincount(self._pool.tasks).cumsum()[:-1]
+        )
+        overall, by_task = estimator.conclude(groups if len(names) > 1 else [])
+        answer = self._in_user_units(overall)
+        # Between fits the trace follows a linear approximation, so end it on the answer itself.
+        last = [Step(step.calls, answer["low"], answer["high"]) for step in self._trace[-1:]]
+        unlike = self._unlike_history(overall)
+        abstained = (
+            isinstance(estimator, ProEvalQuadrature)
+            and estimator.deviation() > _PROEVAL_MOST_DEVIATION
+        )
+        return EstimateResult(
+            **self._common_fields(),
+            **answer,
+            method=self._method,
+            promise="model-based" if isinstance(estimator, Quadrature) else "one look",
+            over=self._over,
+            trace=(*self._trace[:-1], *last),
+            tasks=tuple(
+                TaskEstimate(
+                    task=name, items=len(group), seen=self._seen[name], **self._in_user_units(mean)
+                )
+                for name, group, mean in zip(names, groups, by_task, strict=False)
+            ),
+            unlike_history=unlike is not None,
+            sources=self._sources,
+            abstained=abstained,
+            observed=tuple(self._observed),
+            warnings=self._warnings(unlike, abstained=abstained),
+        )
+
+    def _propose(self) -> Sequence[Draw]:
+        position = self._estimator.choose(self._rng)
+        return [] if position is None else [Draw(self._pool.items[position])]
+
+    def _on_draw(self, draw: Draw) -> None:
+        self._estimator.drawn(self._position(draw))
+
+    def _apply(self, draw: Draw, outcome: Outcome, score: float | None) -> None:
+        self._observe(draw, outcome)
+        self._seen[draw.item.task] += score is not None
+        self._unscored += score is None
+        self._estimator.observe(self._position(draw), score)
+        _, low, high = self._estimator.running()
+        self._trace.append(Step(self._paid_applied, *self._scale.interval(low, high)))
+
+    def _settings(self) -> dict[str, Any]:
+        settings = {"over": self._over, "method": self._method, "sources": self._sources}
+        return super()._settings() | settings
+
+    def _status(self) -> str:
+        show = self._scale.show
+        return "".join(f"{show(step.low)} to {show(step.high)}" for step in self._trace[-1:])
+
+    def _check_extension(self, budget: int | None) -> None:
+        if budget not in (None, self._budget) and isinstance(self._estimator, RandomSample):
+            raise InputError(
+                "Without history, an estimate's promise holds only for the budget it started "
+                "with. To go further, run certify and give it this run as known."
+            )
+        super()._check_extension(budget)
+
+    def _in_user_units(self, interval: Interval) -> dict[str, Any]:
+        low, high = self._scale.interval(interval.low, interval.high)
+        return {"estimate": self._scale.from_unit(interval.estimate), "low": low, "high": high}
+
+    def _unlike_history(self, overall: Interval) -> str | None:
+        """Say how the model differs from past ones, if any of the answer is modelled."""
+        history, seen = self._pool.history, self._seen.total()
+        if history is None or not 0 < seen < len(self._pool):
+            return None
+        worst, best = _past_range(history, self._pool.weights)
+        if not worst <= overall.estimate <= best:
+            side = "better" if overall.estimate > best else "worse"
+            nearest = self._scale.from_unit(min(max(overall.estimate, worst), best))
+            return f"it seems {side} than every past model (nearest: {self._scale.show(nearest)})"
+        assert isinstance(self._estimator, Quadrature)
+        if self._estimator.stretch() > _SURPRISING_STRETCH:
+            return "its scores do not follow the past models' pattern"
+        return None
+
+    def _warnings(self, unlike: str | None, *, abstained: bool) -> tuple[str, ...]:
+        warnings = []
+        if unlike:
+            warnings.append(
+                f"This model is unlike its history: {unlike}. The interval may be too narrow. "
+                + _USE_CERTIFY
+            )
+        if abstained:
+            warnings.append(
+                "ProEval abstains: its posterior deviation is over 5% of the score range. "
+                f"Raise the budget. {_USE_CERTIFY}"
+            )
+        if self._unscored:
+            warnings.append(
+                f"{self._unscored:,} of the calls failed, and their items count as unseen. If "
+                "calls fail more often on some answers than others, the estimate is biased and "
+                "its interval may miss. Set failure_score, or use certify, to allow for that."
+            )
+        return tuple(warnings)
+
+
+def _past_range(history: History, weights: np.ndarray) -> tuple[float, float]:
+    """Return the lowest and highest past mean, each over the items that its model has."""
+    means = [
+        float(np.average(row[scored], weights=weights[scored]))
+        for row in history.scores
+        if (scored := ~np.isnan(row)).any()
+    ]
+    return min(means), max(means)

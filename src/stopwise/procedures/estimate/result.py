@@ -1,0 +1,77 @@
+"""What `estimate` returns."""
+
+import math
+from dataclasses import dataclass
+
+from stopwise.data.summary import Table
+from stopwise.data.verb_result import IntervalResult, Observation
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskEstimate:
+    """One task's mean, with an interval of its own: the tasks' do not all hold at once.
+
+    Attributes
+    ----------
+    estimate, low, high
+        In the user's units. The estimate is NaN if a random sample missed the task.
+    items, seen
+        How many items the task has, and how many scores were seen on them.
+    """
+
+    task: str
+    estimate: float
+    low: float
+    high: float
+    items: int
+    seen: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EstimateResult(IntervalResult):
+    """A mean score from a small budget.
+
+    Attributes
+    ----------
+    tasks
+        Each task's estimate, if there are several tasks.
+    unlike_history
+        Whether the model scores outside the past models' range or against their pattern, so
+        that the interval is less to be trusted.
+    sources, abstained
+        For ProEval, the past models used, and whether its deviation is over 5% of the range.
+    observed
+        Every outcome, which lets this result serve as `known`.
+    """
+
+    tasks: tuple[TaskEstimate, ...]
+    unlike_history: bool
+    sources: tuple[str, ...]
+    abstained: bool
+    observed: tuple[Observation, ...]
+
+    def _headline(self) -> str:
+        if math.isnan(self.estimate):
+            return "No estimate: no call has given a score."
+        if self.low == self.high and self.over == "run":
+            return f"Score: {self._scale.show(self.estimate)}"
+        return f"Score: about {self._score_and_interval()}"
+
+    def _facts(self) -> list[tuple[str, str]]:
+        facts = super()._facts()
+        if self.sources:
+            facts.append(("Method", f"ProEval, from {len(self.sources):,} past models"))
+        return facts
+
+    def _tables(self) -> list[Table]:
+        show = self._scale.show
+        rows = [
+            (
+                task.task,
+                "-" if math.isnan(task.estimate) else show(task.estimate),
+                f"{show(task.low)} to {show(task.high)}",
+                f"{task.seen:,} of {task.items:,}",
+            )
+            for task in self.tasks
+        ]
+        return [Table("By task", ("task", "estimate", "interval", "seen"), rows)]
