@@ -1,34 +1,86 @@
 """Turning the text of ``--model`` and its kin into scorers."""
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stopwise.cli.model_flags import ModelFlags
+from stopwise.cli.endpoints import inherited, load_endpoint, named_values, text_or_file
+from stopwise.cli.model_flags import ConnectionFlags, EndpointFlags, ModelFlags
 from stopwise.data.errors import InputError, listed
 from stopwise.data.items import Items
 from stopwise.data.results import Results
-from stopwise.scorers.base import Scorer
+from stopwise.scorers import graders
+from stopwise.scorers.base import FunctionScorer, Scorer
+from stopwise.scorers.command import Command
+from stopwise.scorers.connection import DEFAULT_TIMEOUT
+from stopwise.scorers.credentials import checked_url, read_key
+from stopwise.scorers.graded import Graded
+from stopwise.scorers.graders import Grader
+from stopwise.scorers.imported import Imported
+from stopwise.scorers.judge import Judge
+from stopwise.scorers.preflight import check_items
 from stopwise.scorers.replay import Replay
+
+_HARNESSES = ("inspect", "lm-eval")
+_GRADERS = "exact, contains, number, choice, regex:PATTERN, python:MODULE:FUNCTION or judge:MODEL"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelContext:
-    """What a scorer may need besides its own name."""
+    """What a scorer may need besides its own name.
+
+    `default_grader` grades an endpoint's replies when no ``--grader`` is given.
+    """
 
     role: str
     flags: ModelFlags
     items: Items | None
     read: Callable[[Sequence[Path]], Results]
+    score_range: tuple[float, float] = (0, 1)
+    default_grader: Grader | None = None
 
 
 def load_scorer(spec: str, context: ModelContext) -> Scorer:
+    """Load a model that gives scores, and check that it can score the items."""
+    _refuse_credentials(context.flags)
     kind, _, rest = spec.partition(":")
+    if kind in _HARNESSES:
+        raise InputError(f"{kind}: works with estimate, certify, gate, compare and discover.")
     if kind not in _LOADERS:
         raise InputError(
-            f"--{context.role} is {spec!r}; it must start with one of {listed(_LOADERS, most=20)}."
+            f"--{context.role} is {spec!r}; it must start with one of "
+            f"{listed([*_LOADERS, *_HARNESSES], most=20)}."
         )
-    return _LOADERS[kind](rest, context)
+    scorer = _LOADERS[kind](rest, context)
+    if context.role == "model" and context.flags.name and kind != "replay":
+        scorer = copy.copy(scorer)  # It may be the user's own object, serving another role too.
+        scorer.name = context.flags.name
+    check_items(scorer, context.items or ())
+    return scorer
+
+
+def load_text_model(spec: str, flags: ConnectionFlags, *, role: str) -> Scorer:
+    """Load a helper, such as a writer or a judge, that answers an item's text with text.
+
+    It shares the command line's server, but not its prompts, sampling options or prices.
+    """
+    _refuse_credentials(flags)
+    kind, _, rest = spec.partition(":")
+    if kind == "openai":
+        return load_endpoint(rest, inherited(flags, ConnectionFlags))
+    if kind == "python":
+        return _function(rest)
+    if kind == "command":
+        return _program(rest, flags, text=True)
+    raise InputError(
+        f"The {role} is {spec!r}; give openai:NAME, python:MODULE:FUNCTION or command:PROGRAM."
+    )
+
+
+def load_function(spec: str) -> Imported:
+    """Load ``python:MODULE:FUNCTION``, with or without the prefix, as a picklable callable."""
+    return Imported(spec.removeprefix("python:"))
 
 
 def split_replay(spec: str) -> tuple[Path, str | None]:
@@ -40,6 +92,14 @@ def split_replay(spec: str) -> tuple[Path, str | None]:
     return Path(spec[:cut]), spec[cut + 1 :]
 
 
+def _refuse_credentials(flags: ConnectionFlags) -> None:
+    # The journal stores the command line, even the flags that no model uses.
+    if flags.base_url is not None:
+        checked_url(flags.base_url, "--base-url")
+    if flags.api_key_env:
+        read_key(flags.api_key_env, required=True)
+
+
 def _replay(spec: str, context: ModelContext) -> Scorer:
     if context.items is None:
         raise InputError("replay: cannot answer new questions. Give a live model.")
@@ -47,4 +107,82 @@ def _replay(spec: str, context: ModelContext) -> Scorer:
     return Replay(context.read([path]), context.items, model=name)
 
 
-_LOADERS: dict[str, Callable[[str, ModelContext], Scorer]] = {"replay": _replay}
+def _openai(spec: str, context: ModelContext) -> Scorer:
+    endpoint = load_endpoint(spec, replace(inherited(context.flags, EndpointFlags), name=None))
+    grader = _grader(context) or context.default_grader or _grader_of_generated(context.items)
+    if grader is None:
+        raise InputError(f"openai:{endpoint.name} needs a --grader: {_GRADERS}.")
+    return _graded(endpoint, grader, context.flags)
+
+
+def _python(spec: str, context: ModelContext) -> Scorer:
+    function, grader = _function(spec), _grader(context)
+    return function if grader is None else _graded(function, grader, context.flags)
+
+
+def _command(spec: str, context: ModelContext) -> Scorer:
+    grader = _grader(context)
+    program = _program(spec, context.flags, text=grader is not None)
+    return program if grader is None else _graded(program, grader, context.flags)
+
+
+def _function(spec: str) -> Scorer:
+    function = Imported(spec)
+    if isinstance(function.target, Scorer):
+        return function.target
+    return FunctionScorer(function, function.name)
+
+
+def _program(spec: str, flags: ConnectionFlags, *, text: bool) -> Scorer:
+    timeout = DEFAULT_TIMEOUT if flags.timeout is None else flags.timeout
+    return Command(spec, text=text, timeout=timeout)
+
+
+def _graded(model: Scorer, grader: Grader, flags: ModelFlags) -> Scorer:
+    rules = named_values(flags.on_reply, "--on-reply", "truncated=grade")
+    return Graded(model, grader, on_reply=rules)
+
+
+def _grader(context: ModelContext) -> Grader | None:
+    flags = context.flags
+    kind, _, rest = (flags.grader or "").partition(":")
+    if (kind == "judge") != (flags.rubric is not None):
+        raise InputError("--grader judge:MODEL and --rubric go together. Give both or neither.")
+    if flags.grader is None:
+        return None
+    if flags.grader in graders.BY_NAME:
+        return graders.BY_NAME[flags.grader]
+    if flags.grader == "builtin":
+        return _builtin_grader()
+    if kind == "regex":
+        return graders.Regex(rest)
+    if kind == "python":
+        function = Imported(rest)
+        return function.target if isinstance(function.target, Judge) else function
+    if kind == "judge":
+        rubric = text_or_file(flags.rubric, "--rubric") or ""
+        model = load_text_model(rest, flags, role="judge")
+        return Judge(model, rubric=rubric, score_range=context.score_range)
+    raise InputError(f"--grader is {flags.grader!r}; give {_GRADERS}.")
+
+
+def _builtin_grader() -> Grader:
+    from stopwise import tasks
+
+    return tasks.grade
+
+
+def _grader_of_generated(items: Items | None) -> Grader | None:
+    if items is None or "benchmark" not in items[0].fields:
+        return None
+    from stopwise import tasks
+
+    return _builtin_grader() if all(map(tasks.is_generated, items)) else None
+
+
+_LOADERS: dict[str, Callable[[str, ModelContext], Scorer]] = {
+    "replay": _replay,
+    "openai": _openai,
+    "python": _python,
+    "command": _command,
+}

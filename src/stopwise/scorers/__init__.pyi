@@ -1,0 +1,9 @@
+from .command import Command as Command
+from .endpoint import Endpoint as Endpoint
+from .graded import Graded as Graded
+from .graders import Regex as Regex
+from .graders import choice as choice
+from .graders import contains as contains
+from .graders import exact as exact
+from .graders import number as number
+from .judge import Judge as Judge

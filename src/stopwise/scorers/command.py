@@ -1,0 +1,178 @@
+"""A program as scorer."""
+
+import json
+import math
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import Any
+
+from stopwise.data.checks import check_between
+from stopwise.data.errors import InputError, StopwiseError
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.items import Item
+from stopwise.data.jsonable import jsonable
+from stopwise.data.outcome import Outcome
+from stopwise.scorers.base import Scorer
+from stopwise.scorers.connection import DEFAULT_TIMEOUT
+from stopwise.scorers.credentials import redacted
+
+_OUTCOME_TYPES: dict[str, Any] = {
+    "score": int | float,
+    "response": str,
+    "tokens": int,
+    "cost": int | float,
+    "metrics": dict,
+    "failure": str,
+    "message": str,
+}
+
+
+class Command(Scorer):
+    """Runs a program once for each item, with no shell.
+
+    The program reads the item as JSON on standard input. The last line that it prints is a score,
+    or a JSON object with fields of `Outcome`. An exit status other than 0 is a failed call.
+
+    Parameters
+    ----------
+    command
+        The program and its arguments: a list, or text that is split as a shell would split it.
+    text
+        What the program prints is a response, not a score.
+    timeout
+        Seconds after which the program and its children are killed, and the call fails.
+    name
+        The model's name in journals and history. By default, the command.
+    """
+
+    def __init__(
+        self,
+        command: str | Sequence[str | os.PathLike[str]],
+        *,
+        text: bool = False,
+        timeout: float = DEFAULT_TIMEOUT,
+        name: str | None = None,
+    ) -> None:
+        words = split_words(command) if isinstance(command, str) else map(os.fspath, command)
+        self._arguments = list(words)
+        if not self._arguments:
+            raise InputError("The command is empty. Give one, as in command:PROGRAM ARGS.")
+        if shutil.which(self._arguments[0]) is None:
+            raise InputError(
+                f"{self._arguments[0]!r} is not a program that can be run. Give its path, as in "
+                "./score.sh, and make it executable; or name its interpreter first."
+            )
+        self._text = text
+        self._timeout = check_between("timeout", timeout, 0)
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self.name = name or shlex.join(self._arguments)
+        self.fingerprint = fingerprint("command", self._arguments, text)
+
+    def __call__(self, item: Any) -> Outcome:
+        sent = item if isinstance(item, Item) else {"config": item, "seed": item.seed}
+        with self._start() as process:
+            self._running.add(process)
+            try:
+                line = json.dumps(jsonable(sent)).encode() + b"\n"
+                printed, errors = process.communicate(line, timeout=self._timeout)
+            except subprocess.TimeoutExpired:
+                return Outcome(failure="timeout", message=f"killed after {self._timeout:g} s")
+            finally:
+                self._running.discard(process)
+                _kill(process)
+        if process.returncode:
+            ending = redacted(errors.decode(errors="replace")).strip()[-400:]
+            return Outcome(failure="error", message=f"exit status {process.returncode}: {ending}")
+        output = printed.decode("utf-8-sig", errors="replace").strip()
+        return _text_outcome(output) if self._text else _score_outcome(output)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_running": set()}
+
+    def close(self) -> None:
+        for process in list(self._running):
+            _kill(process)
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        pipe = subprocess.PIPE
+        try:
+            # In a session of its own, Ctrl-C does not reach it and turn its call into a failure.
+            return subprocess.Popen(
+                self._arguments, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            )
+        except OSError as error:
+            raise StopwiseError(
+                f"{self._arguments[0]!r} cannot be started ({error.strerror}). Check that it is "
+                "there, and that a script's first line names its interpreter."
+            ) from error
+
+
+def split_words(text: str) -> list[str]:
+    """Split text as a shell would, without expanding anything."""
+    try:
+        return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
+    except ValueError as error:
+        raise InputError(f"A model's text cannot be split: {error}. Check its quotes.") from None
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    if process.returncode is None:
+        with suppress(OSError):
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def _score_outcome(output: str) -> Outcome:
+    last_line = output.rpartition("\n")[2].strip()
+    with suppress(ValueError):
+        return Outcome(float(last_line))
+    for candidate in (output, last_line):
+        value = _parsed(candidate)
+        if isinstance(value, bool):
+            return Outcome(float(value))
+        if isinstance(value, dict) and (outcome := _as_outcome(value, "score")):
+            return outcome
+    message = f"it printed {redacted(output)[-200:]!r}, which ends in no number or JSON outcome"
+    return Outcome(failure="unreadable", message=message)
+
+
+def _text_outcome(output: str) -> Outcome:
+    value = _parsed(output)
+    # Other JSON is the model's own text, such as a question that it was asked to write.
+    if isinstance(value, dict) and value.keys() <= {field.name for field in fields(Outcome)}:
+        return (
+            _as_outcome(value, "response")
+            or _as_outcome(value, "score")
+            or Outcome(response=output)
+        )
+    return Outcome(response=output)
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _as_outcome(values: dict[str, Any], wanted: str) -> Outcome | None:
+    """Read a JSON outcome. Names that `Outcome` lacks are kept as metrics."""
+    own = {k: v for k, v in values.items() if k in _OUTCOME_TYPES and v is not None}
+    if not (wanted in values or "failure" in own) or {"score", "failure"} <= own.keys():
+        return None
+    if not all(isinstance(value, _OUTCOME_TYPES[name]) for name, value in own.items()):
+        return None
+    outcome = Outcome(**own)
+    if outcome.tokens < 0 or not 0 <= outcome.cost < math.inf:
+        return None
+    others = {name: value for name, value in values.items() if name not in _OUTCOME_TYPES}
+    return replace(outcome, metrics=others | dict(outcome.metrics))

@@ -1,0 +1,204 @@
+"""Requests to an OpenAI-compatible server, with retries and a rate limit."""
+
+import json
+import os
+import random
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+from stopwise.data.checks import check_between, check_count
+from stopwise.data.errors import StopwiseError
+from stopwise.scorers.credentials import DEFAULT_VARIABLE, checked_url, read_key, redacted
+from stopwise.scorers.faults import CallError, Setting, failure_kind, retry_after, wrong_setting
+
+if TYPE_CHECKING:
+    from openai import APIStatusError, OpenAI
+
+T = TypeVar("T")
+
+OPENAI_URL = "https://api.openai.com/v1"
+DEFAULT_TIMEOUT = 600.0
+DEFAULT_ATTEMPTS = 6
+FIRST_WAIT = 0.5
+_LONGEST_WAIT = 30.0
+_LONGEST_RETRY_AFTER = 300.0
+_CONNECT_TIMEOUT = 10.0
+
+_sharing = threading.Lock()
+
+
+class Connection:
+    """A server and how patiently to call it. It holds no key and no socket, so it can be pickled.
+
+    The parameters are those of `Endpoint`. An empty `api_key_env` sends no key.
+    """
+
+    def __init__(
+        self,
+        *,
+        base_url: str | None = None,
+        api_key_env: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        attempts: int = DEFAULT_ATTEMPTS,
+        rate_limit: float | None = None,
+    ) -> None:
+        self.base_url = resolved_url(base_url)
+        self._key_variable = DEFAULT_VARIABLE if api_key_env is None else api_key_env
+        self._needs_key = is_openai(self.base_url) if api_key_env is None else bool(api_key_env)
+        self._timeout = check_between("timeout", timeout, 0)
+        self._attempts = check_count("attempts", attempts)
+        self._rate = None if rate_limit is None else check_between("rate_limit", rate_limit, 0)
+        self._closings = 0
+        self._key()
+
+    def post(self, path: str, body: Mapping[str, Any], read: Callable[[Any], T]) -> T:
+        """Send `body`, and return what `read` makes of the reply's JSON.
+
+        A reply on which `read` raises a lookup, type or value error is malformed, and is retried.
+
+        Raises
+        ------
+        CallError
+            This call failed, after all its attempts if the fault was in transport.
+        StopwiseError
+            Every call would fail: the key, the model's name or an option is wrong.
+        """
+        retrying = Retrying(
+            retry=retry_if_exception(_worth_retrying),
+            stop=stop_after_attempt(self._attempts),
+            wait=_back_off,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        return retrying(self._attempt, path, body, read)
+
+    def close(self) -> None:
+        """Make the calls that are waiting for their turn, or for a retry, give up."""
+        self._closings += 1
+
+    def _attempt(self, path: str, body: Mapping[str, Any], read: Callable[[Any], T]) -> T:
+        import openai
+
+        key = self._key()
+        with _sharing:
+            client = _client(os.getpid(), self.base_url, key, self._timeout)
+            pacer = self._rate and _pacer(self.base_url, self._key_variable, self._rate)
+            delay = pacer.reserve() if pacer else 0.0
+        self._sleep(delay)
+        headers: dict[str, Any] = {} if key else {"Authorization": openai.omit}
+        try:
+            content = client.post(path, body=body, cast_to=bytes, options={"headers": headers})
+        except openai.APITimeoutError:
+            raise CallError("timeout", f"{self.base_url} did not answer in time") from None
+        except openai.APIConnectionError as error:
+            cause = _excerpt(str(error.__cause__ or error), key)
+            raise CallError("connection", f"{self.base_url}: {cause}") from None
+        except openai.APIStatusError as error:
+            raise self._explained(error, str(body.get("model")), key) from None
+        try:
+            return read(json.loads(content))
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+            sent = _excerpt(content.decode(errors="replace"), key)
+            raise CallError("malformed", f"{self.base_url} sent {sent!r}") from None
+
+    def _explained(self, error: "APIStatusError", model: str, key: str | None) -> Exception:
+        status, body = error.status_code, error.response.text
+        words = error.body.get("message") if isinstance(error.body, dict) else None
+        said = f"HTTP {status}: {_excerpt(str(words or body), key)}"
+        setting = wrong_setting(status, body)
+        if setting is None:
+            return CallError(failure_kind(status, body), said, retry_after(error.response.headers))
+        # What a server says about a key is left out, since it often quotes a part of it.
+        key_problem = (
+            f"refused the key in {self._key_variable} for {model!r} (HTTP {status}). Correct it"
+            if key
+            else f"wants a key for {model!r} (HTTP {status}). Put it in an environment variable"
+        )
+        problems: dict[Setting, str] = {
+            "key": f"{key_problem}, and name the right variable with --api-key-env.",
+            "credit": f"has no credit left for {model!r} ({said}). Add some, then resume the run.",
+            "model": f"does not serve the model {model!r} ({said}). Check the name, and the "
+            "base URL, which usually ends in /v1.",
+            "option": f"refused an option for {model!r} ({said}). Change it or leave it out.",
+        }
+        return StopwiseError(f"{self.base_url} {problems[setting]}")
+
+    def _key(self) -> str | None:
+        return read_key(self._key_variable, required=self._needs_key)
+
+    def _sleep(self, seconds: float) -> None:
+        closings, end = self._closings, time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, 0.2))
+            if self._closings != closings:
+                raise StopwiseError("The run ended while this call was waiting.")
+
+
+def resolved_url(base_url: str | None) -> str:
+    """Return the base URL that calls go to: the given one, the environment's, or OpenAI's."""
+    if base_url is not None:
+        return checked_url(base_url)
+    return checked_url(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL, "OPENAI_BASE_URL")
+
+
+def is_openai(base_url: str) -> bool:
+    return f".{urlsplit(base_url).hostname}".endswith(".api.openai.com")
+
+
+class _Pacer:
+    """Spaces the starts of requests evenly."""
+
+    def __init__(self, per_minute: float) -> None:
+        self._gap = 60 / per_minute
+        self._next = 0.0
+
+    def reserve(self) -> float:
+        """Take the next free moment, and return the seconds until it."""
+        now = time.monotonic()
+        start = max(now, self._next)
+        self._next = start + self._gap
+        return start - now
+
+
+# A worker unpickles a fresh scorer for each call, so what calls share is kept by the process.
+@cache
+def _pacer(_base_url: str, _key_variable: str, per_minute: float) -> _Pacer:
+    return _Pacer(per_minute)
+
+
+@cache
+def _client(_process: int, base_url: str, key: str | None, timeout: float) -> "OpenAI":
+    import openai
+
+    # The client's own retries are off: they miss malformed bodies and ignore the rate limit.
+    return openai.OpenAI(
+        base_url=base_url,
+        api_key=key or "unused",
+        timeout=openai.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT)),
+        max_retries=0,
+    )
+
+
+def _worth_retrying(error: BaseException) -> bool:
+    return (
+        isinstance(error, CallError)
+        and error.is_transport_fault
+        and (error.retry_after or 0) <= _LONGEST_RETRY_AFTER
+    )
+
+
+def _back_off(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    asked = error.retry_after if isinstance(error, CallError) else None
+    doubled = min(FIRST_WAIT * 2.0 ** min(state.attempt_number - 1, 20), _LONGEST_WAIT)
+    return max(asked or 0.0, doubled * random.uniform(0.5, 1))
+
+
+def _excerpt(text: str, key: str | None) -> str:
+    return " ".join(redacted(text, key).split())[:300]

@@ -1,0 +1,198 @@
+"""A chat model behind an OpenAI-compatible endpoint."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stopwise.data.checks import check_between
+from stopwise.data.errors import InputError, warn
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.outcome import Outcome
+from stopwise.scorers.base import Scorer
+from stopwise.scorers.connection import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, Connection
+from stopwise.scorers.faults import CallError
+from stopwise.scorers.templates import Template, question_of
+
+_CHARACTERS_PER_TOKEN = 4
+_NOT_FOR_SAMPLING = ("model", "messages", "stream", "n", "api_key")
+
+
+class Endpoint(Scorer):
+    """A chat model that answers an item with text. Wrap it in `Graded` to get scores.
+
+    Only transport faults are retried. A truncated, filtered, refused or empty reply is a failed
+    call of that kind. A wrong key or model name raises `StopwiseError`.
+
+    Parameters
+    ----------
+    model
+        The name that the server knows the model by.
+    base_url
+        By default ``OPENAI_BASE_URL``, or else OpenAI's.
+    api_key_env
+        The environment variable that holds the key. By default ``OPENAI_API_KEY``, which only
+        OpenAI's own server requires. An empty name sends no key.
+    system, prompt
+        Templates in which ``{name}`` is a field of the item. The default prompt is the item's
+        text, followed by its lettered ``choices`` if it has any.
+    sampling
+        Further fields of the request, such as ``{"temperature": 0, "max_tokens": 256}``.
+    prices
+        The cost of a million input tokens and of a million output tokens.
+    timeout
+        Seconds of silence after which an attempt is given up.
+    attempts
+        The most requests for one call, the first included.
+    rate_limit
+        The most requests a minute from one process, retries included.
+    name
+        The model's name in journals and history, if it should differ from `model`.
+    """
+
+    concurrency = 16
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key_env: str | None = None,
+        system: str | None = None,
+        prompt: str | None = None,
+        sampling: Mapping[str, Any] | None = None,
+        prices: Sequence[float] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        attempts: int = DEFAULT_ATTEMPTS,
+        rate_limit: float | None = None,
+        name: str | None = None,
+    ) -> None:
+        if not isinstance(model, str) or not model.strip():
+            raise InputError("The endpoint's model has no name. Give one, as in openai:NAME.")
+        self.name = name or model
+        self._model = model
+        self._system = Template(system, "system prompt") if system else None
+        self._prompt = None if prompt is None else Template(prompt, "prompt")
+        if self._prompt is not None and not self._prompt.names:
+            raise InputError(
+                "The prompt uses no field, so every item would get the same one. "
+                "Put {text}, in single braces, where the question belongs."
+            )
+        self._sampling = _checked_sampling(sampling or {})
+        self._prices = None if prices is None else _checked_prices(prices)
+        self._connection = Connection(
+            base_url=base_url,
+            api_key_env=api_key_env,
+            timeout=timeout,
+            attempts=attempts,
+            rate_limit=rate_limit,
+        )
+        self.fingerprint = fingerprint(
+            "openai", model, self._connection.base_url, system or None, prompt, self._sampling
+        )
+
+    def __call__(self, item: Any) -> Outcome:
+        messages = self._messages(item)
+        body = {"model": self._model, "messages": messages, **self._sampling}
+        try:
+            return self._connection.post(
+                "/chat/completions", body, lambda reply: self._outcome(reply, messages)
+            )
+        except CallError as error:
+            return error.as_outcome()
+
+    def check_items(self, items: Sequence[Any]) -> None:
+        """Refuse items that the templates cannot be filled from."""
+        for item in items:
+            self._messages(item)
+
+    def unpriced(self) -> list[str]:
+        """Name the models whose calls cost an unknown amount."""
+        return [self.name] if self._prices is None else []
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _messages(self, item: Any) -> list[dict[str, str]]:
+        asked = question_of(item) if self._prompt is None else self._prompt.fill(item)
+        system = [{"role": "system", "content": self._system.fill(item)}] if self._system else []
+        return [*system, {"role": "user", "content": asked}]
+
+    def _outcome(self, reply: Any, messages: list[dict[str, str]]) -> Outcome:
+        text, failure, message = _read_choice(reply["choices"][0])
+        used = _reported_tokens(reply.get("usage"))
+        if used is None:
+            warn(f"{self.name} reports no token counts, so they are estimated from the text.")
+            sent = sum(len(part["content"]) for part in messages)
+            used = _estimated_tokens(sent), _estimated_tokens(len(text))
+        price_in, price_out = self._prices or (0.0, 0.0)
+        return Outcome(
+            response=text,
+            tokens=sum(used),
+            cost=(used[0] * price_in + used[1] * price_out) / 1e6,
+            failure=failure,
+            message=message,
+        )
+
+
+def _read_choice(choice: Any) -> tuple[str, str | None, str | None]:
+    """Return a reply's text and, if it is no full answer, the kind of failure with a reason."""
+    finish = choice.get("finish_reason")
+    if finish in ("error", "abort"):
+        raise CallError("server", "the server broke off while the model was answering")
+    message = (choice.get("message") or {}) if finish == "content_filter" else choice["message"]
+    text = message.get("content") or ""
+    if isinstance(text, list):
+        text = "".join(part["text"] for part in text if part["type"] == "text")
+    if not isinstance(text, str):
+        raise TypeError("the content is not text")
+    if finish == "content_filter":
+        return text, "filtered", "the provider's content filter stopped the reply"
+    if message.get("refusal") or finish == "refusal":
+        return str(message.get("refusal") or text), "refused", "the model declined to answer"
+    if finish == "length":
+        return text, "truncated", "the reply reached the limit on its tokens"
+    if not text.strip():
+        return text, "empty", "the reply holds no text"
+    return text, None, None
+
+
+def _reported_tokens(usage: Any) -> tuple[int, int] | None:
+    try:
+        sent, received = int(usage["prompt_tokens"]), int(usage["completion_tokens"])
+        # Some servers count a model's reasoning only in the total, and bill it as output.
+        received = max(received, int(usage.get("total_tokens") or 0) - sent)
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return None
+    return (sent, received) if min(sent, received) >= 0 and sent + received else None
+
+
+def _estimated_tokens(characters: int) -> int:
+    return math.ceil(characters / _CHARACTERS_PER_TOKEN)
+
+
+def _checked_sampling(sampling: Mapping[str, Any]) -> dict[str, Any]:
+    for name in _NOT_FOR_SAMPLING:
+        if name in sampling:
+            raise InputError(f"{name} cannot be set among the sampling options. Leave it out.")
+    try:
+        # A temperature of 0 and one of 0.0 must have the same fingerprint.
+        return dict(json.loads(json.dumps(dict(sampling), allow_nan=False), parse_float=_plain))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The sampling options must fit in JSON ({error}).") from None
+
+
+def _plain(digits: str) -> float:
+    number = float(digits)
+    return int(number) if number.is_integer() else number
+
+
+def _checked_prices(prices: Sequence[float]) -> tuple[float, float]:
+    try:
+        price_in, price_out = (check_between("A price", p, 0, ends=True) for p in prices)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"prices is {prices!r}; give the cost of a million input tokens and of a million "
+            "output tokens, each 0 or more."
+        ) from None
+    return price_in, price_out

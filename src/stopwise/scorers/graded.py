@@ -1,0 +1,125 @@
+"""A model that answers with text, joined to a grader."""
+
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Literal
+
+from stopwise.data.errors import InputError, check_choice
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.outcome import Outcome, as_outcome
+from stopwise.scorers.base import Score, Scorer, as_scorer
+from stopwise.scorers.chaining import Pending, caught, then
+from stopwise.scorers.graders import BY_NAME, Grader, Regex
+from stopwise.scorers.judge import Judge
+from stopwise.scorers.preflight import check_items, unpriced
+
+Rule = Literal["fail", "grade"] | float
+
+PARTIAL_REPLIES = ("truncated", "filtered", "refused", "empty")
+
+
+class Graded(Scorer):
+    """Scores an item by asking a model and grading what it says.
+
+    Parameters
+    ----------
+    model
+        An `Endpoint`, a `Command` with ``text=True``, or a function from an item to text.
+        An `Outcome` that already has a score is taken as it is.
+    grader
+        A plain or async function of an item and a response, which gives a score or an `Outcome`.
+        If it raises, the call fails, and the response is kept.
+    on_reply
+        A rule for ``truncated``, ``filtered``, ``refused`` or ``empty`` replies: ``"fail"`` (a
+        failed call, the default), ``"grade"`` (grade whatever text came) or a score.
+
+    Examples
+    --------
+    >>> from stopwise import Item
+    >>> from stopwise.scorers import number
+    >>> Graded(lambda item: "It is 4.", number)(Item("q", text="2 + 2?", answer="4")).score
+    1.0
+    """
+
+    def __init__(
+        self, model: Score, grader: Grader, *, on_reply: Mapping[str, Rule] | None = None
+    ) -> None:
+        if not callable(grader):
+            raise InputError(
+                f"The grader is {grader!r:.60}. Give a function of an item and a response, "
+                "such as stopwise.scorers.number."
+            )
+        self._model, self._grader = as_scorer(model), grader
+        self._rules = _checked_rules(on_reply or {})
+        self.name, self.concurrency = self._model.name, self._model.concurrency
+        graded_by = getattr(grader, "fingerprint", None) or as_scorer(grader).fingerprint  # type: ignore[arg-type]
+        self.fingerprint = fingerprint(self._model.fingerprint, graded_by, self._rules)
+
+    def __call__(self, item: Any) -> Pending:
+        return then(self._model(item), lambda reply: self._graded(item, reply))
+
+    def check_items(self, items: Sequence[Any]) -> None:
+        """Refuse items that could not be asked or graded."""
+        check_items(self._model, items)
+        check_items(self._grader, items)
+        if isinstance(self._grader, Regex) or self._grader in BY_NAME.values():
+            for item in items:
+                self._grader(item, "")
+
+    def unpriced(self) -> list[str]:
+        """Name the models whose calls cost an unknown amount."""
+        return unpriced(self._model, self._grader)
+
+    def close(self) -> Awaitable[None] | None:
+        if isinstance(self._grader, Judge):
+            self._grader.close()
+        return self._model.close()
+
+    def _graded(self, item: Any, reply: object) -> Pending:
+        if isinstance(reply, Outcome) and reply.score is not None:
+            return reply
+        answer = _as_answer(reply, self.name)
+        if answer.failure is not None:
+            rule = self._rules.get(answer.failure)
+            if rule is None:
+                return answer
+            metrics = {**answer.metrics, "reply": answer.failure}
+            answer = replace(answer, failure=None, message=None, metrics=metrics)
+            if not isinstance(rule, str):
+                return replace(answer, score=rule)
+        grade = caught(self._grader, item, answer.response or "")
+        return then(grade, lambda given: _joined(answer, as_outcome(given)))
+
+
+def _as_answer(reply: object, model: str) -> Outcome:
+    """Read what a text model returned. Blank text is an empty reply, whatever the model."""
+    if reply is not None and not isinstance(reply, str | Outcome):
+        raise InputError(
+            f"{model} returned {reply!r:.60}, but its response is to be graded. "
+            "Return text, or an Outcome with a score, or leave the grader out."
+        )
+    answer = as_outcome(reply, text_only=True)
+    if answer.failure is None and not (answer.response or "").strip():
+        return replace(answer, score=None, failure="empty", message="the reply holds no text")
+    return answer
+
+
+def _joined(answer: Outcome, grade: Outcome) -> Outcome:
+    return replace(
+        grade,
+        response=answer.response,
+        tokens=answer.tokens + grade.tokens,
+        cost=answer.cost + grade.cost,
+        metrics={**answer.metrics, **grade.metrics},
+    )
+
+
+def _checked_rules(rules: Mapping[str, Rule]) -> dict[str, Rule]:
+    for kind, rule in rules.items():
+        check_choice("The kind of reply", kind, PARTIAL_REPLIES)
+        if rule not in ("fail", "grade") and not (isinstance(rule, Real) and rule == rule):
+            raise InputError(
+                f"The rule for {kind} replies is {rule!r}; give fail, grade or a score."
+            )
+    return {k: r if isinstance(r, str) else float(r) for k, r in rules.items() if r != "fail"}

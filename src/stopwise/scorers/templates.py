@@ -1,0 +1,94 @@
+"""Prompts with an item's fields filled in. Nothing in a template or an item is evaluated."""
+
+import json
+import re
+from collections.abc import Mapping
+from string import ascii_uppercase
+from typing import Any
+
+from stopwise.data.errors import InputError, listed
+from stopwise.data.items import Item, item_label
+from stopwise.data.jsonable import jsonable
+
+_NAME = r"[^\W\d](?:[\w .-]*\w)?"
+_PLACE = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
+_OPTION_FIELDS = ("choices", "options")
+
+
+class Template:
+    """Text in which ``{name}`` is a field and ``{{name}}`` is literal. Other braces stay."""
+
+    def __init__(self, text: str, purpose: str) -> None:
+        self.text, self._purpose = text, purpose
+        self.names = [name for _, name in _PLACE.findall(text) if name]
+
+    def fill(self, item: Any) -> str:
+        values = fields_of(item)
+        for name in self.names:
+            if name not in values:
+                raise InputError(
+                    f"The {self._purpose} uses {{{name}}}, which {label_of(item)} lacks. It has "
+                    f"{listed(values, most=20)}. For literal braces, write {{{{{name}}}}}."
+                )
+        # One pass, so that braces in an item's own text are never taken for fields.
+        return _PLACE.sub(lambda m: m[1] or as_text(m[2], values[m[2]]), self.text)
+
+
+def fields_of(item: Any) -> dict[str, Any]:
+    """Return what is known of an item or a configuration, by name."""
+    if isinstance(item, Item):
+        own = {name: getattr(item, name) for name in ("id", "task", "text", "answer", "variant")}
+        values = {**item.fields, **{name: v for name, v in own.items() if v is not None}}
+    else:
+        values = {"seed": getattr(item, "seed", None), **item}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def label_of(item: Any) -> str:
+    if isinstance(item, Item):
+        return f"item {item_label(item.task, item.id, item.variant)!r}"
+    return "the configuration"
+
+
+def options_of(item: Any) -> list[str]:
+    """Return the options of a multiple-choice item, or none."""
+    values = fields_of(item)
+    return next(filter(None, (_as_options(values.get(name)) for name in _OPTION_FIELDS)), [])
+
+
+def question_of(item: Any) -> str:
+    """Return an item's text, followed by its lettered options if it has any."""
+    text = fields_of(item).get("text")
+    if text is None or not str(text).strip():
+        raise InputError(
+            f"There is no text to send for {label_of(item)}. Add a text column, or give a "
+            f"prompt over its fields: {listed(fields_of(item), most=20)}."
+        )
+    options = options_of(item)
+    return f"{text}\n\n{_lettered(options)}" if options else str(text)
+
+
+def as_text(name: str, value: Any) -> str:
+    """Write a field's value for a model or a rater to read."""
+    if name in _OPTION_FIELDS and (options := _as_options(value)):
+        return _lettered(options)
+    if isinstance(value, Mapping | list | tuple):
+        return json.dumps(jsonable(value), ensure_ascii=False)
+    return str(value)
+
+
+def _as_options(value: Any) -> list[str]:
+    if isinstance(value, str):  # A CSV file holds a list as JSON.
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return []
+    if isinstance(value, Mapping):  # The layout of ARC and its kin.
+        value = value.get("text")
+    if isinstance(value, list | tuple) and len(value) <= len(ascii_uppercase):
+        return [str(option) for option in value]
+    return []
+
+
+def _lettered(options: list[str]) -> str:
+    return "\n".join(f"{ascii_uppercase[at]}. {option}" for at, option in enumerate(options))
