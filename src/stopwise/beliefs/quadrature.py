@@ -12,6 +12,8 @@ from stopwise.beliefs.irt import Floats
 Positions = NDArray[np.intp]
 
 _PRIOR_DEGREES = 4.0
+# Scores that the features separate perfectly would otherwise stretch the prior without end.
+_MOST_STRETCH = 9.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,4 +85,5 @@ def prior_stretch(weights: Floats, unlearnt: float) -> float:
     shrunk toward 1, which gives the prior the heavy tails of a multivariate t.
     """
     learnt = len(weights) - unlearnt
-    return max(1.0, float((_PRIOR_DEGREES + weights @ weights) / (_PRIOR_DEGREES + learnt)))
+    ratio = (_PRIOR_DEGREES + weights @ weights) / (_PRIOR_DEGREES + learnt)
+    return min(max(float(ratio), 1.0), _MOST_STRETCH)

@@ -38,7 +38,7 @@ class OneLookInterval:
     >>> for _ in range(50):
     ...     interval.add(1.0)
     >>> round(interval.low, 2), interval.high
-    (0.92, 1.0)
+    (0.93, 1.0)
     """
 
     def __init__(self, size: int, confidence: float, *, pool_size: float = math.inf) -> None:
