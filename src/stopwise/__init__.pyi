@@ -26,7 +26,7 @@ from .formats.reading import read_results as read_results
 from .procedures.ability import Ability as Ability
 from .procedures.base import Draw as Draw
 from .procedures.certify import Certify as Certify
-from .procedures.compare import Compare as Compare
+from .procedures.compare.procedure import Compare as Compare
 from .procedures.discover import Discover as Discover
 from .procedures.estimate import Estimate as Estimate
 from .procedures.gate import Gate as Gate

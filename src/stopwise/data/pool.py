@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, TypedDict
 
@@ -43,7 +43,10 @@ class PoolOptions(TypedDict, total=False):
 
 
 class Pool:
-    """Items with one wording each and positive weights that sum to one."""
+    """Items with one wording each and positive weights that sum to one.
+
+    Items of weight 0, and those that `keep` refuses, are left out.
+    """
 
     def __init__(
         self,
@@ -54,13 +57,17 @@ class Pool:
         task_weights: TaskWeights | None = None,
         score_range: Sequence[float] = (0, 1),
         lower_is_better: bool = False,
+        keep: Callable[[Item], bool] | None = None,
     ) -> None:
         if history is not None and not isinstance(history, Results):
             raise InputError("history is not a Results table. Read it with read_results.")
         self.scale = Scale.declared(score_range, lower_is_better)
         self.results = history
         items = _one_wording(items if isinstance(items, Items) else Items(items))
-        shares = _shares(items, weights, task_weights)
+        shares = np.ones(len(items)) if weights is None else _item_weights(items, weights)
+        if keep is not None:
+            shares *= [keep(item) for item in items]
+        shares = _shares(items, shares, task_weights)
         if not shares.all():
             items = Items(
                 (items[at] for at in np.flatnonzero(shares).tolist()), source=items.source
@@ -119,15 +126,14 @@ def _task_index(items: Items) -> NDArray[np.intp]:
 
 
 def _shares(
-    items: Items, weights: Weights | None, task_weights: TaskWeights | None
+    items: Items, shares: NDArray[np.float64], task_weights: TaskWeights | None
 ) -> NDArray[np.float64]:
-    shares = np.ones(len(items)) if weights is None else _item_weights(items, weights)
     if task_weights is not None:
         tasks = _task_index(items)
         totals = np.bincount(tasks, shares)
         wanted = _task_weights(items, task_weights)
         if empty := [items.tasks[at] for at in np.flatnonzero((totals == 0) & (wanted > 0))]:
-            raise InputError(f"Every item of {listed(empty)} has weight 0. Give it task weight 0.")
+            raise InputError(f"No item of {listed(empty)} can be used. Give that task weight 0.")
         shares = shares * (wanted / np.where(totals > 0, totals, 1))[tasks]
     if not 0 < shares.sum() < math.inf:
         raise InputError("The weights must have a positive, finite sum.")

@@ -1,9 +1,11 @@
 """What the procedures that draw from a fixed list of items share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Unpack
 
+from stopwise.beliefs.prior import Prior, fit_prior
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item
 from stopwise.data.jsonable import jsonable
@@ -35,13 +37,14 @@ class PooledProcedure(Procedure[R_co]):
         confidence: float,
         rng: Rng,
         known: Known | None = None,
+        keep: Callable[[Item], bool] | None = None,
         **options: Unpack[PooledOptions],
     ) -> None:
         pool_options: dict[str, Any] = dict(options)
         sequence = {k: pool_options.pop(k) for k in SequenceOptions.__annotations__ if k in options}
         if unknown := pool_options.keys() - PoolOptions.__annotations__.keys():
             raise TypeError(f"{self._verb} has no option {min(unknown)!r}")
-        self._pool = Pool(items, history=history, **pool_options)
+        self._pool = Pool(items, history=history, keep=keep, **pool_options)
         super().__init__(
             budget=budget, confidence=confidence, rng=rng, scale=self._pool.scale, **sequence
         )
@@ -53,6 +56,14 @@ class PooledProcedure(Procedure[R_co]):
         for position, seen in earlier.items():
             score = self._failure_score if seen.score is None else seen.score
             self._known[position] = None if score is None else self._scale.to_unit(score)
+
+    @cached_property
+    def _prior(self) -> Prior:
+        """The belief about the model before any call, fitted once for each history."""
+        history, tasks = self._pool.history, self._pool.tasks
+        if history is None:
+            return fit_prior(None, tasks)
+        return history.fitted("prior", lambda: fit_prior(history.scores, tasks))
 
     def _position(self, draw: Draw) -> int:
         return self._pool.positions[draw.item.task, draw.item.id]

@@ -1,0 +1,89 @@
+"""`certify`."""
+
+from typing import Any, Unpack
+
+from stopwise.api.execution import Folder, VerbOptions, execute
+from stopwise.data.known import Known
+from stopwise.data.pool import Over
+from stopwise.formats.reading import read_items
+from stopwise.procedures.base import Rng
+from stopwise.procedures.certify import Certify, CertifyMethod, CertifyResult
+from stopwise.scorers.base import Score
+
+
+def certify(
+    score: Score,
+    items: Any,
+    *,
+    history: Any = None,
+    width: float | None = None,
+    budget: int | None = None,
+    over: Over = "run",
+    method: CertifyMethod = "default",
+    known: Known | Folder | None = None,
+    surrogate: Score | None = None,
+    confidence: float = 0.95,
+    rng: Rng = None,
+    **options: Unpack[VerbOptions],
+) -> CertifyResult:
+    """Measure a model's mean score, with an interval that holds whenever you look or stop.
+
+    The promise is *certified*: it needs only scores within their declared range, and calls that
+    do not affect one another. History and the surrogate save calls when they are right, and
+    cannot make the interval wrong.
+
+    Parameters
+    ----------
+    score
+        A plain or async function from an `Item` to a score or an `Outcome`.
+    items, history
+        The questions and past results, or anything that `read_items` and `read_results` take.
+    width
+        Stop when ``high - low`` is at most this. With neither a width nor a budget, it is 5% of
+        the score range.
+    budget
+        The most calls to make. Without a width, the interval is made narrowest at the budget.
+    over
+        Which mean: of one full ``"run"``, of endless ``"reruns"``, or of the ``"population"``
+        that the items were sampled from.
+    method
+        ``"celeus"`` uses the published bets and a fixed surrogate.
+    known
+        The result or folder of an earlier run of this scorer on these items. Over one run its
+        scores count exactly; over reruns they only guide the draws.
+    surrogate
+        A cheap second scorer, run over all the items first. Its calls are counted apart.
+    confidence, rng
+        The interval's level, and a seed or generator.
+    **options
+        ``weights``, ``task_weights``, ``score_range``, ``lower_is_better``, ``embedder``,
+        ``concurrency``, ``run``, ``lag``, ``failure_score``, ``max_tokens``, ``max_cost``,
+        ``executor`` and ``progress``, as for every verb.
+
+    Notes
+    -----
+    The signal and the guided draws are those of CELEUS. See docs/methods/certify.md.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> items = [sw.Item(str(n)) for n in range(2000)]
+    >>> result = sw.certify(lambda item: int(item.id) % 5 > 0, items, width=0.15, rng=0)
+    >>> result.low <= 0.8 <= result.high, result.calls < 200
+    (True, True)
+    """
+    return execute(
+        Certify,
+        {"model": score, "surrogate": surrogate},
+        read_items(items),
+        history=history,
+        width=width,
+        budget=budget,
+        over=over,
+        method=method,
+        known=known,
+        surrogate=surrogate is not None,
+        confidence=confidence,
+        rng=rng,
+        **options,
+    )

@@ -1,0 +1,73 @@
+"""`compare`."""
+
+from typing import Any, Unpack
+
+from stopwise.api.execution import VerbOptions, execute
+from stopwise.data.pool import Over
+from stopwise.formats.reading import read_items
+from stopwise.procedures.base import Rng
+from stopwise.procedures.compare.procedure import Compare
+from stopwise.procedures.compare.recorded import NEW, OLD
+from stopwise.procedures.compare.result import CompareResult
+from stopwise.scorers.base import Score, as_scorer
+from stopwise.scorers.replay import Replay
+
+
+def compare(
+    new: Score,
+    old: Score,
+    items: Any,
+    *,
+    history: Any = None,
+    margin: float = 0.0,
+    budget: int | None = None,
+    over: Over = "reruns",
+    confidence: float = 0.95,
+    rng: Rng = None,
+    **options: Unpack[VerbOptions],
+) -> CompareResult:
+    """Decide whether a new model is better than an old one, stopping as soon as that is known.
+
+    Both answer the same items, and the interval is of the mean of new minus old. The promise is
+    *certified*: the chance of a false verdict is at most ``1 - confidence``.
+
+    Parameters
+    ----------
+    new, old
+        Scorers. A `Replay` costs no calls, and limits the comparison to the items that it has
+        scores for. As it cannot be rerun, each item is then drawn at most once, and "reruns"
+        becomes "population", which allows for sampling noise too. Two of them are compared on
+        all their shared items in one look.
+    margin
+        A loss that is acceptable. The run then ends ``"not_worse"`` or ``"worse"`` by more.
+    budget
+        The most calls to make, both models' together. By default, those of one full run.
+    over
+        By default the mean over reruns, so that no model is called worse than itself.
+    items, history, confidence, rng, **options
+        As in `certify`.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> items = [sw.Item(str(n)) for n in range(2000)]
+    >>> new, old = (lambda item: int(item.id) % 10 > 0), (lambda item: int(item.id) % 10 > 2)
+    >>> sw.compare(new, old, items, rng=0).verdict
+    'better'
+    """
+    sides = {NEW: as_scorer(new, "new model"), OLD: as_scorer(old, "old model")}
+    replays = {role: side for role, side in sides.items() if isinstance(side, Replay)}
+    items = read_items(items)
+    return execute(
+        Compare,
+        sides,
+        items,
+        history=history,
+        margin=margin,
+        budget=budget,
+        over=over,
+        recorded={role: list(map(replay, items)) for role, replay in replays.items()},
+        confidence=confidence,
+        rng=rng,
+        **options,
+    )

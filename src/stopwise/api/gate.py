@@ -1,0 +1,64 @@
+"""`gate`."""
+
+from typing import Any, Unpack
+
+from stopwise.api.execution import Folder, VerbOptions, execute
+from stopwise.data.known import Known
+from stopwise.data.pool import Over
+from stopwise.formats.reading import read_items
+from stopwise.procedures.base import Rng
+from stopwise.procedures.gate import Gate, GateResult
+from stopwise.scorers.base import Score
+
+
+def gate(
+    score: Score,
+    items: Any,
+    *,
+    threshold: float,
+    history: Any = None,
+    budget: int | None = None,
+    over: Over = "reruns",
+    known: Known | Folder | None = None,
+    surrogate: Score | None = None,
+    confidence: float = 0.95,
+    rng: Rng = None,
+    **options: Unpack[VerbOptions],
+) -> GateResult:
+    """Decide whether a model's mean score meets a threshold, stopping as soon as that is known.
+
+    The promise is *certified*: the chance of a false verdict, and that of an interval that ever
+    misses, is at most ``1 - confidence``, however wrong the history is.
+
+    Parameters
+    ----------
+    threshold
+        The score to reach; with ``lower_is_better``, the score not to exceed.
+    budget
+        The most calls to make. By default, those of one full run.
+    over
+        By default the mean over reruns, so that a model's own sampling noise decides nothing.
+    score, items, history, known, surrogate, confidence, rng, **options
+        As in `certify`.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> items = [sw.Item(str(n)) for n in range(2000)]
+    >>> sw.gate(lambda item: int(item.id) % 5 > 0, items, threshold=0.6, rng=0).verdict
+    'pass'
+    """
+    return execute(
+        Gate,
+        {"model": score, "surrogate": surrogate},
+        read_items(items),
+        threshold=threshold,
+        history=history,
+        budget=budget,
+        over=over,
+        known=known,
+        surrogate=surrogate is not None,
+        confidence=confidence,
+        rng=rng,
+        **options,
+    )

@@ -1,0 +1,151 @@
+"""An interval for a mean in [0, 1] that holds at all times at once.
+
+Let signals Z₁, Z₂, ... have conditional mean at most μ, and let each bet λ ≥ 0 be fixed before
+its signal. For any m ≥ μ, the wealth ``∏ (1 + λ·(Z − m))`` is then a non-negative
+supermartingale, so by Ville's inequality it ever reaches 1/a with probability at most a.
+
+The lower end rises only across an unbroken run of rejected grid points. To pass μ it must
+reject the first point at or above μ, which is one test. So no union bound over the grid is
+needed, wealth need not be monotone in m, and a mean between two points is never cut off. The
+upper end is the mirror image.
+
+References
+----------
+Waudby-Smith and Ramdas (2024), Estimating means of bounded random variables by betting.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stopwise.bounds.bets import Bets, Floats, Outlook
+
+TOLERANCE = 1e-10
+"""Sums of weights that differ by less than this are equal but for rounding."""
+
+
+def grid(cells: int, anchors: Sequence[float] = ()) -> Floats:
+    """Return evenly spaced candidates from 0 to 1, with the `anchors` among them."""
+    points = np.linspace(0, 1, cells + 1)
+    inside = [anchor for anchor in anchors if 0 < anchor < 1]
+    apart = np.abs(points[:, None] - inside).min(axis=1, initial=1) > 100 * TOLERANCE
+    apart[[0, -1]] = True
+    return np.union1d(points[apart], inside)
+
+
+def leaning_to(pivot: float, candidates: Floats, *, reach: float = 0.1) -> Floats:
+    """Return each cell's share of the error rate for the lower end, for a test of `pivot`.
+
+    Just under the pivot the error that matters is a lower end that passes it, and just over it
+    an upper end. Giving that side the whole error rate there makes the test one-sided, while
+    the interval keeps its two-sided level, and the two always agree.
+    """
+    offsets = (candidates[:-1] + candidates[1:]) / 2 - pivot
+    return 0.5 - 0.5 * np.sign(offsets) * np.maximum(1 - np.abs(offsets) / reach, 0)
+
+
+class _RisingBound:
+    """The tests of "the mean is at most m", and how far up they have all been rejected."""
+
+    def __init__(self, candidates: Floats, levels: Floats, bets: Bets) -> None:
+        self.candidates = candidates
+        self.reached = 0
+        self._bets = bets
+        self._wealth = bets.shares[:, None] * np.append(0, levels)
+        self._rejected = np.zeros(len(candidates), dtype=bool)
+
+    def update(self, signal: float, outlook: Outlook, *, stop: int) -> None:
+        """Bet on one signal, for the candidates before index `stop` that still matter."""
+        live = slice(self.reached + 1, stop)
+        candidates, wealth = self.candidates[live], self._wealth[:, live]
+        bets = self._bets.sizes(candidates, wealth, outlook)
+        if not outlook.floor - TOLERANCE <= signal <= outlook.ceiling + TOLERANCE:
+            raise AssertionError(f"the signal {signal} left its range in {outlook}")
+        if ((bets < 0) | (bets * (candidates - outlook.floor) >= 1)).any():
+            raise AssertionError("a bet could lose more than the wealth behind it")
+        wealth *= 1 + bets * (signal - candidates)
+        self._rejected[live] |= wealth.sum(axis=0) >= 1
+        np.minimum(wealth, 1, out=wealth)  # Only rejected candidates, whose wealth could overflow.
+        self._bets.observe(signal, outlook)
+
+    def advance(self, certain: float, *, stop: int) -> None:
+        """Move up across what is rejected, or lies under a bound that is `certain`."""
+        while self.reached + 1 < stop and (
+            self._rejected[self.reached + 1]
+            or self.candidates[self.reached + 1] < certain - TOLERANCE
+        ):
+            self.reached += 1
+
+
+class ConfidenceSequence:
+    """Nested intervals that all hold the mean, with probability at least ``1 − alpha``.
+
+    Parameters
+    ----------
+    candidates
+        Increasing values from 0 to 1. The interval's ends move along them.
+    make_bets
+        Returns the bets of one side.
+    lower_share
+        For each cell between candidates, the share of `alpha` that goes to a lower end above a
+        mean in that cell. The rest goes to an upper end below it.
+    """
+
+    def __init__(
+        self,
+        candidates: Floats,
+        alpha: float,
+        make_bets: Callable[[], Bets],
+        *,
+        lower_share: Floats | None = None,
+    ) -> None:
+        share = np.full(len(candidates) - 1, 0.5) if lower_share is None else lower_share
+        self._candidates = candidates
+        self._lower = _RisingBound(candidates, alpha * share, make_bets())
+        self._upper = _RisingBound(1 - candidates[::-1], alpha * (1 - share[::-1]), make_bets())
+        self._certain = (0.0, 1.0)
+
+    def update(self, least: tuple[float, Outlook], most: tuple[float, Outlook]) -> None:
+        """Take a signal whose mean is at most the true one, and one whose mean is at least it.
+
+        The two are the same until a call fails.
+        """
+        self._lower.update(*least, stop=self._stop(self._upper))
+        self._upper.update(1 - most[0], most[1].mirrored(), stop=self._stop(self._lower))
+        self._advance()
+
+    def confine(self, low: float, high: float) -> None:
+        """Use bounds that hold for certain."""
+        self._certain = (max(low, 0.0), min(high, 1.0))
+        self._advance()
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        floor, ceiling = self._certain
+        low, high = (min(max(end, floor), ceiling) for end in self._tested)
+        return low, high
+
+    def is_above(self, value: float) -> bool:
+        """Whether the mean is shown to be strictly above `value`."""
+        tested = self._lower.reached > 0 and self._tested[0] >= value
+        floor, ceiling = self._certain
+        return floor > value + TOLERANCE or (tested and ceiling > value + TOLERANCE)
+
+    def is_below(self, value: float) -> bool:
+        """Whether the mean is shown to be strictly below `value`."""
+        tested = self._upper.reached > 0 and self._tested[1] <= value
+        floor, ceiling = self._certain
+        return ceiling < value - TOLERANCE or (tested and floor < value - TOLERANCE)
+
+    @property
+    def _tested(self) -> tuple[float, float]:
+        low, high = self._candidates[[self._lower.reached, self._stop(self._upper)]]
+        return float(low), float(high)
+
+    def _stop(self, other: _RisingBound) -> int:
+        # Each end halts one cell short of the other, so the interval is never empty.
+        return len(self._candidates) - 1 - other.reached
+
+    def _advance(self) -> None:
+        self._lower.advance(self._certain[0], stop=self._stop(self._upper))
+        self._upper.advance(1 - self._certain[1], stop=self._stop(self._lower))

@@ -1,0 +1,1 @@
+"""The engine behind every anytime-valid interval over a list of items."""

@@ -1,0 +1,36 @@
+"""Intervals that are tuned to pass one value soon, rather than to reach a width."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stopwise.bounds.bets import MixtureBets
+from stopwise.bounds.betting import ConfidenceSequence, grid, leaning_to
+
+_CELLS = 500
+_WIDEST_GAP = 0.16
+
+
+def sequence_for_test(
+    pivot: float, alpha: float, items: int, slack: float, *, one_sided: bool, unit: float = 1.0
+) -> ConfidenceSequence:
+    """Build the interval for a test of `pivot`.
+
+    The bets are spread over gaps that halve from 16% of the score range, which is `unit` long,
+    down to about the least that one full run can show. With `one_sided`, each of the two
+    verdicts may err with probability `alpha`, since only one of them can be wrong.
+    """
+    halvings = max(2, math.ceil(math.log2(_WIDEST_GAP * math.sqrt(items) / 0.7)))
+    gaps = unit * _WIDEST_GAP / 2.0 ** np.arange(halvings + 1)
+    candidates = grid(_CELLS, [pivot - slack, pivot + slack])
+    leaning = leaning_to(pivot, candidates, reach=0.1 * unit) if one_sided and not slack else None
+    return ConfidenceSequence(candidates, alpha, partial(MixtureBets, gaps), lower_share=leaning)
+
+
+def on_side_of(limit: float, fields: Mapping[str, Any], *, above: bool) -> dict[str, float]:
+    """Undo the rounding by which a change of units can move an interval across its verdict."""
+    keep = max if above else min
+    return {name: keep(fields[name], limit) for name in ("low", "estimate", "high")}

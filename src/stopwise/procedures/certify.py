@@ -1,0 +1,178 @@
+"""A model's score to a given width, with an interval that holds whenever you stop."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal, Unpack, get_args
+
+import numpy as np
+
+from stopwise.beliefs.forecast import Forecast
+from stopwise.bounds.bets import CeleusBets, DeadlineBets, Floats, deadline_score
+from stopwise.bounds.betting import TOLERANCE, ConfidenceSequence, grid
+from stopwise.bounds.independent import hoeffding_radius
+from stopwise.data.checks import check_between
+from stopwise.data.errors import InputError, check_choice
+from stopwise.data.items import Item
+from stopwise.data.known import Known
+from stopwise.data.pool import Over
+from stopwise.data.results import Results
+from stopwise.data.verb_result import IntervalResult, Observation
+from stopwise.procedures.base import Rng
+from stopwise.procedures.certified.designs import Guided
+from stopwise.procedures.certified.one_model import OneModelProcedure
+from stopwise.procedures.pooled import PooledOptions
+
+CertifyMethod = Literal["default", "celeus"]
+
+_DEFAULT_WIDTH = 0.05
+_CELEUS_FLOOR = 0.4
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CertifyResult(IntervalResult):
+    """A certified score.
+
+    Attributes
+    ----------
+    width
+        The width that was asked for, if any.
+    observed
+        Every score that the result rests on, with those of a `known` run.
+    """
+
+    width: float | None
+    observed: tuple[Observation, ...]
+
+    def _headline(self) -> str:
+        return f"The score is {self._score_and_interval()}."
+
+    def _facts(self) -> list[tuple[str, str]]:
+        facts = super()._facts()
+        if self.width is not None:
+            facts.append(("Width", f"{self.high - self.low:.3g} (asked: {self.width:g})"))
+        return facts
+
+
+class Certify(OneModelProcedure[CertifyResult]):
+    """The ask/tell form of `stopwise.certify`, which describes the options.
+
+    With ``surrogate=True``, the first draws have the role ``"surrogate"``, one for each item.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> run = sw.Certify([sw.Item(str(n)) for n in range(500)], width=0.2, rng=0)
+    >>> while (draw := run.ask()) is not None:
+    ...     run.tell(draw, int(draw.item.id) % 4 > 0)
+    >>> run.result().low <= 0.75 <= run.result().high
+    True
+    """
+
+    _verb = "certify"
+
+    def __init__(
+        self,
+        items: Sequence[Item],
+        *,
+        history: Results | None = None,
+        width: float | None = None,
+        budget: int | None = None,
+        over: Over = "run",
+        method: CertifyMethod = "default",
+        known: Known | None = None,
+        surrogate: bool = False,
+        confidence: float = 0.95,
+        rng: Rng = None,
+        **options: Unpack[PooledOptions],
+    ) -> None:
+        check_choice("method", method, get_args(CertifyMethod))
+        super().__init__(
+            items, history=history, budget=budget, confidence=confidence, rng=rng, known=known,
+            **options,
+        )  # fmt: skip
+        self._method = method
+        if width is None and budget is None:
+            width = _DEFAULT_WIDTH * self._scale.span
+        self._width = None if width is None else check_between("width", width, 0, self._scale.span)
+        self._begin(over, by_run=method == "celeus")
+        if surrogate:
+            self._use_surrogate()
+        if self._width is not None:
+            self._check_reach(self._width)
+            # Without a last item, a share near the width would make the run all but endless.
+            self._watch.tolerable = self._goal * (1 if self._design.settles else 0.75)
+            if self._failure_score is not None:
+                self._watch.tolerable = None
+
+    def result(self) -> CertifyResult:
+        return CertifyResult(
+            **self._interval_fields(),
+            method=self._method,
+            width=self._width,
+            observed=tuple(self._observed),
+        )
+
+    @property
+    def _goal(self) -> float:
+        """The unit width that the bets must reach; 0 when only the budget ends the run."""
+        return 0.0 if self._width is None else self._width / self._scale.span - 2 * self._slack
+
+    def _check_reach(self, width: float) -> None:
+        if self._over != "population":
+            return
+        radius = self._slack or hoeffding_radius(self._pool.weights, 1 - self._confidence)
+        if width <= (narrowest := 2 * radius * self._scale.span):
+            enough = math.ceil(len(self._pool) * (narrowest / width) ** 2) + 1
+            raise InputError(
+                f"{self._pool.items.source}: {len(self._pool):,} items cannot certify their "
+                f"population to a width of {width:g}. Ask for a width above {narrowest:.3g}, "
+                f"use at least {enough:,} items, or ask for the mean over one run."
+            )
+
+    def _make_sequence(self, alpha: float) -> ConfidenceSequence:
+        self._deadline_score = deadline_score(alpha / 2)
+        # A cell is a 200th of the width, which costs 1% more calls than exact ends would.
+        expected = self._goal if self._goal > 0 else 1 / math.sqrt(self._budget or 1)
+        cells = math.ceil(min(200 / expected, max(20_000, 10 / expected), 1_000_000))
+        bets = CeleusBets if self._method == "celeus" else DeadlineBets
+        return ConfidenceSequence(grid(cells), alpha, partial(bets, alpha / 2))
+
+    def _horizon(self, information: float, variance: float) -> float:
+        if self._width is not None:
+            width = max(self._goal - self._mean.lost_to_failures, self._goal / 4)
+            return (2 * self._deadline_score / width) ** 2
+        assert self._budget is not None
+        draws: float = self._budget - len(self._steps)
+        if self._design.settles:
+            # A signal's variance shrinks with the square of the share of items left.
+            left = len(self._pool) - len(self._known) - len(self._steps)
+            draws *= left / max(left - draws + 1, 1)
+        return information + draws / variance
+
+    def _review(self) -> None:
+        if self._width is None:
+            return
+        low, high = self._in_user_units(*self._mean.interval)
+        if high - low <= self._width:
+            self._finish("width")
+        elif self._mean.lost_for_good > self._goal + TOLERANCE:
+            self._finish("failures")
+
+    def _aim(self, design: Guided) -> None:
+        if self._method != "celeus":
+            return super()._aim(design)
+        coin = self._fixed_surrogate * (1 - self._fixed_surrogate)
+        evenness = _CELEUS_FLOOR * max(design.left, 1) / len(self._pool)
+        return design.aim(Forecast(self._fixed_surrogate, coin + 0.01), 2 * coin, evenness)
+
+    @cached_property
+    def _fixed_surrogate(self) -> Floats:
+        history = self._pool.history
+        past = np.full((1, len(self._pool)), np.nan) if history is None else history.scores
+        scores = np.ma.masked_invalid(past if self._hints is None else self._hints[None])
+        return np.asarray(scores.mean(axis=0).filled(scores.mean() if scores.count() else 0.5))
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"method": self._method, "width": self._width}

@@ -1,0 +1,105 @@
+"""Whether a model's score meets a threshold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Unpack
+
+from stopwise.bounds.betting import ConfidenceSequence
+from stopwise.data.checks import check_between
+from stopwise.data.items import Item
+from stopwise.data.known import Known
+from stopwise.data.pool import Over
+from stopwise.data.results import Results
+from stopwise.data.verb_result import IntervalResult, Observation
+from stopwise.procedures.base import Rng
+from stopwise.procedures.certified.one_model import OneModelProcedure
+from stopwise.procedures.certified.testing import on_side_of, sequence_for_test
+from stopwise.procedures.pooled import PooledOptions
+
+GateVerdict = Literal["pass", "fail", "undecided"]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class GateResult(IntervalResult):
+    """A certified verdict on a threshold.
+
+    Attributes
+    ----------
+    verdict
+        ``"pass"`` if the score is at least as good as `threshold`, ``"fail"`` if it is worse,
+        or ``"undecided"``.
+    observed
+        Every score that the result rests on, with those of a `known` run.
+    """
+
+    verdict: GateVerdict
+    threshold: float
+    observed: tuple[Observation, ...]
+
+    def _headline(self) -> str:
+        relation = {"pass": "meets", "fail": "misses", "undecided": "may or may not meet"}
+        return (
+            f"{self.verdict.capitalize()}: the score, {self._score_and_interval()}, "
+            f"{relation[self.verdict]} the threshold of {self._scale.show(self.threshold)}."
+        )
+
+
+class Gate(OneModelProcedure[GateResult]):
+    """The ask/tell form of `stopwise.gate`, which describes the options."""
+
+    _verb = "gate"
+
+    def __init__(
+        self,
+        items: Sequence[Item],
+        *,
+        threshold: float,
+        history: Results | None = None,
+        budget: int | None = None,
+        over: Over = "reruns",
+        known: Known | None = None,
+        surrogate: bool = False,
+        confidence: float = 0.95,
+        rng: Rng = None,
+        **options: Unpack[PooledOptions],
+    ) -> None:
+        super().__init__(
+            items, history=history, budget=budget, confidence=confidence, rng=rng, known=known,
+            **options,
+        )  # fmt: skip
+        self._budget = self._budget or len(self._pool)
+        scale = self._scale
+        self._threshold = check_between("threshold", threshold, scale.low, scale.high, ends=True)
+        self._pivot = scale.to_unit(self._threshold)
+        self._begin(over)
+        if surrogate:
+            self._use_surrogate()
+
+    def result(self) -> GateResult:
+        fields = self._interval_fields()
+        if (verdict := self._verdict) != "undecided":
+            above = (verdict == "pass") != self._scale.lower_is_better
+            fields |= on_side_of(self._threshold, fields, above=above)
+        return GateResult(
+            **fields,
+            method="default",
+            verdict=verdict,
+            threshold=self._threshold,
+            observed=tuple(self._observed),
+        )
+
+    @property
+    def _verdict(self) -> GateVerdict:
+        if self._mean.is_at_least(self._pivot):
+            return "pass"
+        return "fail" if self._mean.is_below(self._pivot) else "undecided"
+
+    def _make_sequence(self, alpha: float) -> ConfidenceSequence:
+        return sequence_for_test(self._pivot, alpha, len(self._pool), self._slack, one_sided=True)
+
+    def _review(self) -> None:
+        if self._verdict != "undecided":
+            self._finish("decided")
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"threshold": self._threshold}
