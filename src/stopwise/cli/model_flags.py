@@ -67,11 +67,11 @@ class EndpointFlags(ConnectionFlags):
 class ModelFlags(HarnessFlags, EndpointFlags):
     model: str
     """replay:PATH#NAME, openai:NAME, python:MODULE:FUNCTION, command:PROGRAM ARGS,
-    inspect:NAME, lm-eval:NAME or manual."""
+    inspect:NAME, lm-eval:NAME, column:NAME (responses in the items) or manual[:COLUMN]."""
     grader: Annotated[str | None, _grading("GRADER")] = None
     """exact, contains, number, choice, regex:PATTERN, python:MODULE:FUNCTION or judge:MODEL."""
     rubric: Annotated[str | None, _grading("TEXT")] = None
-    """For a judge: what earns which score, or @FILE."""
+    """For a judge or for raters: what earns which score, or @FILE."""
     on_reply: Annotated[tuple[str, ...], _grading("KIND=RULE")] = ()
     """For truncated, filtered, refused or empty replies: fail (the default), grade, or a score."""
     desk: Annotated[Any, Parameter(parse=False)] = None

@@ -12,13 +12,16 @@ from stopwise.data.items import Items
 from stopwise.data.results import Results
 from stopwise.scorers import graders
 from stopwise.scorers.base import FunctionScorer, Scorer
+from stopwise.scorers.column import Column
 from stopwise.scorers.command import Command
 from stopwise.scorers.connection import DEFAULT_TIMEOUT
 from stopwise.scorers.credentials import checked_url, read_key
+from stopwise.scorers.endpoint import Endpoint
 from stopwise.scorers.graded import Graded
 from stopwise.scorers.graders import Grader
 from stopwise.scorers.imported import Imported
 from stopwise.scorers.judge import Judge
+from stopwise.scorers.manual import Manual
 from stopwise.scorers.preflight import check_items
 from stopwise.scorers.replay import Replay
 
@@ -126,6 +129,28 @@ def _command(spec: str, context: ModelContext) -> Scorer:
     return program if grader is None else _graded(program, grader, context.flags)
 
 
+def _column(name: str, context: ModelContext) -> Scorer:
+    grader = _grader(context)
+    if grader is None:
+        raise InputError(f"column:{name} needs a --grader: {_GRADERS}.")
+    is_remote = (context.flags.grader or "").startswith("judge:openai:")
+    responses = Column(name, concurrency=Endpoint.concurrency if is_remote else 1)
+    return _graded(responses, grader, context.flags)
+
+
+def _manual(column: str, context: ModelContext) -> Scorer:
+    flags = context.flags
+    other_kind, _, other_column = flags.model.partition(":")
+    if context.role == "against" and other_kind == "manual" and not (column and other_column):
+        raise InputError(
+            "Raters need each side's responses. Name the items' columns that hold them, "
+            "as in --model manual:NEW --against manual:OLD."
+        )
+    if not column and any("response" in item.fields for item in context.items or ()):
+        column = "response"
+    return Manual(column, rubric=text_or_file(flags.rubric, "--rubric"), desk=flags.desk)
+
+
 def _function(spec: str) -> Scorer:
     function = Imported(spec)
     if isinstance(function.target, Scorer):
@@ -146,8 +171,8 @@ def _graded(model: Scorer, grader: Grader, flags: ModelFlags) -> Scorer:
 def _grader(context: ModelContext) -> Grader | None:
     flags = context.flags
     kind, _, rest = (flags.grader or "").partition(":")
-    if (kind == "judge") != (flags.rubric is not None):
-        raise InputError("--grader judge:MODEL and --rubric go together. Give both or neither.")
+    if flags.rubric is not None and kind != "judge" and not flags.model.startswith("manual"):
+        raise InputError("Only a judge or a rater reads a --rubric. Add --grader judge:MODEL.")
     if flags.grader is None:
         return None
     if flags.grader in graders.BY_NAME:
@@ -185,4 +210,6 @@ _LOADERS: dict[str, Callable[[str, ModelContext], Scorer]] = {
     "openai": _openai,
     "python": _python,
     "command": _command,
+    "column": _column,
+    "manual": _manual,
 }

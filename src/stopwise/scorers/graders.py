@@ -7,15 +7,14 @@ raises `InputError`, whatever the response. Text before ``</think>`` is ignored.
 import re
 from collections.abc import Awaitable, Callable
 from fractions import Fraction
-from string import ascii_uppercase
 from typing import Any
 
 from stopwise.data.errors import InputError
+from stopwise.data.extraction import chosen_letter, final_number, normalised, without_reasoning
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item
 from stopwise.data.outcome import Outcome
-from stopwise.scorers.extraction import chosen_letter, final_number, normalised, without_reasoning
-from stopwise.scorers.templates import fields_of, label_of, options_of
+from stopwise.data.templates import expected_answer, fields_of, label_of, options_of, right_letter
 
 Grade = float | Outcome | None
 Grader = Callable[[Any, str], Grade | Awaitable[Grade]]
@@ -29,7 +28,7 @@ def exact(item: Item, response: str) -> float:
     >>> exact(Item("q", answer="Paris"), " paris.")
     1.0
     """
-    return float(normalised(_expected(item)) == normalised(without_reasoning(response)))
+    return float(normalised(expected_answer(item)) == normalised(without_reasoning(response)))
 
 
 def contains(item: Item, response: str) -> float:
@@ -38,7 +37,7 @@ def contains(item: Item, response: str) -> float:
     >>> contains(Item("q", answer="4"), "It is 42.")
     0.0
     """
-    answer = normalised(_expected(item))
+    answer = normalised(expected_answer(item))
     # Only ASCII marks a word's edge, because some scripts put no spaces between words.
     before = r"(?<![a-z0-9])" if re.match("[a-z0-9]", answer) else ""
     after = r"(?![a-z0-9])" if re.match("[a-z0-9]", answer[-1]) else ""
@@ -57,7 +56,7 @@ def number(item: Item, response: str) -> float:
     >>> number(Item("q", answer="1200"), "The answer is $1,200 for 3 days.")
     1.0
     """
-    answer = _expected(item)
+    answer = expected_answer(item)
     wanted = final_number(answer)
     if wanted is None:
         raise InputError(
@@ -81,9 +80,7 @@ def choice(item: Item, response: str) -> float:
     options = options_of(item)
     if not options and _is_numbered_option(item):
         return number(item, response)
-    return float(
-        _right_letter(item, options) == chosen_letter(without_reasoning(response), options)
-    )
+    return float(right_letter(item, options) == chosen_letter(without_reasoning(response), options))
 
 
 class Regex:
@@ -120,35 +117,6 @@ BY_NAME: dict[str, Grader] = {
 }
 
 
-def _expected(item: Item) -> str:
-    answer = str(fields_of(item).get("answer", "")).strip()
-    if not answer:
-        raise InputError(
-            f"There is no expected answer for {label_of(item)}. Add an answer column, "
-            "or grade with a judge or your own function."
-        )
-    return answer
-
-
 def _is_numbered_option(item: Item) -> bool:
-    answer, text = _expected(item), str(fields_of(item).get("text", ""))
+    answer, text = expected_answer(item), str(fields_of(item).get("text", ""))
     return answer.isdecimal() and bool(re.search(rf"^\s*[(\[]?{answer}[.):\]]", text, re.MULTILINE))
-
-
-def _right_letter(item: Item, options: list[str]) -> str:
-    answer = _expected(item)
-    letters = ascii_uppercase[: len(options)] or ascii_uppercase
-    if len(letter := answer.strip("(). ").upper()) == 1 and letter in letters:
-        return letter
-    readings = {
-        letters[at]
-        for at, option in enumerate(options)
-        if answer == str(at) or normalised(answer) == normalised(option)
-    }
-    if len(readings) != 1:
-        problem = f"could mean {' or '.join(sorted(readings))}" if readings else "names no option"
-        raise InputError(
-            f"The answer of {label_of(item)} is {answer!r:.60}, which {problem}. "
-            "Give the answers as letters."
-        )
-    return readings.pop()

@@ -7,6 +7,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from stopwise.data.errors import InputError, listed
+from stopwise.data.extraction import normalised
 from stopwise.data.items import Item, item_label
 from stopwise.data.jsonable import jsonable
 
@@ -64,8 +65,39 @@ def question_of(item: Any) -> str:
             f"There is no text to send for {label_of(item)}. Add a text column, or give a "
             f"prompt over its fields: {listed(fields_of(item), most=20)}."
         )
-    options = options_of(item)
+    options = [] if fields_of(item).get("options_in_text") else options_of(item)
     return f"{text}\n\n{_lettered(options)}" if options else str(text)
+
+
+def expected_answer(item: Any) -> str:
+    """Return the answer that a grader compares with."""
+    answer = str(fields_of(item).get("answer", "")).strip()
+    if not answer:
+        raise InputError(
+            f"There is no expected answer for {label_of(item)}. Add an answer column, "
+            "or grade with a judge or your own function."
+        )
+    return answer
+
+
+def right_letter(item: Any, options: list[str]) -> str:
+    """Return the right option's letter, given as a letter, a text or a position from 0."""
+    answer = expected_answer(item)
+    letters = ascii_uppercase[: len(options)] or ascii_uppercase
+    if len(letter := answer.strip("(). ").upper()) == 1 and letter in letters:
+        return letter
+    readings = {
+        letters[at]
+        for at, option in enumerate(options)
+        if answer == str(at) or normalised(answer) == normalised(option)
+    }
+    if len(readings) != 1:
+        problem = f"could mean {' or '.join(sorted(readings))}" if readings else "names no option"
+        raise InputError(
+            f"The answer of {label_of(item)} is {answer!r:.60}, which {problem}. "
+            "Give the answers as letters."
+        )
+    return readings.pop()
 
 
 def as_text(name: str, value: Any) -> str:
