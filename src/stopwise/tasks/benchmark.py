@@ -1,0 +1,115 @@
+"""A space of question templates with its generator and grader."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from stopwise.data.checks import check_count
+from stopwise.data.errors import InputError, listed
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.items import Item, Items
+from stopwise.procedures.base import Rng, seed_from
+from stopwise.spaces import Config, Space
+
+_BATCH = 256
+_MOST_MISSES = 20 * _BATCH
+
+
+@dataclass(frozen=True)
+class Question:
+    """A generated question. `fields` holds what its grader needs besides the answer."""
+
+    task: str
+    text: str
+    answer: str | None
+    fields: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False)
+class Benchmark:
+    """A generated benchmark. Get one with `stopwise.tasks.get`.
+
+    Attributes
+    ----------
+    name
+        The name that `get` and the command line know it by.
+    space
+        Its configurations, with their complexity.
+    grade
+        A function of an item and a response: 1 for a right answer, otherwise 0.
+    """
+
+    name: str
+    space: Space
+    _write: Callable[[Config, Random], Question]
+    grade: Callable[[Item, str], float]
+
+    def __repr__(self) -> str:
+        return f"<Benchmark {self.name}: {', '.join(self.space.parameters)}>"
+
+    def generate(self, config: Config) -> Item:
+        """Return the question of a configuration. It depends only on that and on its seed."""
+        if not isinstance(config, Config):
+            raise InputError("Give a configuration with its seed: Config({...}, seed=N).")
+        try:
+            self.space._point(config)
+        except InputError as error:
+            raise InputError(f"{self.name} has no configuration {dict(config)}: {error}") from None
+        question = self._write(config, Random(config.seed))
+        return Item(
+            fingerprint(dict(config), config.seed)[:12],
+            task=question.task,
+            text=question.text,
+            answer=question.answer,
+            fields={"benchmark": self.name, **config, "seed": config.seed, **question.fields},
+        )
+
+    def items(
+        self, count: int, *, where: Mapping[str, Any] | None = None, rng: Rng = None
+    ) -> Items:
+        """Generate `count` questions from random configurations.
+
+        `where` holds some parameters to a value, or to one of a list or range of values.
+
+        Examples
+        --------
+        >>> from stopwise import tasks
+        >>> items = tasks.get("arithmetic").items(5, where={"depth": [2, 3]}, rng=0)
+        >>> {item.fields["depth"] for item in items} <= {2, 3}
+        True
+        """
+        configs = self._configs(self._allowed(where or {}), np.random.default_rng(seed_from(rng)))
+        chosen = islice(configs, check_count("count", count))
+        return Items(map(self.generate, chosen), source=self.name)
+
+    def _allowed(self, where: Mapping[str, Any]) -> dict[str, list[Any]]:
+        allowed = {}
+        for name, wanted in where.items():
+            parameter = self.space.parameters.get(name)
+            if parameter is None:
+                known = listed(self.space.parameters, most=20)
+                raise InputError(f"{self.name} has no parameter {name!r}; choose from {known}.")
+            values = wanted if isinstance(wanted, list | range) and wanted else [wanted]
+            try:
+                allowed[name] = [parameter._value(parameter._code(value)) for value in values]
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+        return allowed
+
+    def _configs(self, where: dict[str, list[Any]], rng: np.random.Generator) -> Iterator[Config]:
+        seeds: set[int] = set()
+        misses = 0
+        while misses < _MOST_MISSES:
+            for drawn in self.space.sample(_BATCH, rng=rng):
+                held = {name: values[rng.integers(len(values))] for name, values in where.items()}
+                config = Config({**drawn, **held}, seed=drawn.seed)
+                misses += 1
+                if config in self.space and config.seed not in seeds:
+                    misses = 0
+                    seeds.add(config.seed)
+                    yield config
+        raise InputError(f"{self.name} has no configuration with {where}. Hold fewer parameters.")

@@ -1,0 +1,91 @@
+"""The built-in benchmarks by name."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+from random import Random
+
+from stopwise.data.errors import InputError, listed
+from stopwise.data.items import Item, item_label
+from stopwise.spaces import Choice, Config
+from stopwise.tasks.answers import damaged, grade_number, grade_verdict
+from stopwise.tasks.arithmetic import arithmetic, linear_equations
+from stopwise.tasks.benchmark import Benchmark, Question
+from stopwise.tasks.economics import economics, economics_space
+from stopwise.tasks.graphs import graph_space
+from stopwise.tasks.grids import grade_path, grid_space, largest_island, shortest_path
+from stopwise.tasks.gym import PREFIX, gym_benchmark
+from stopwise.tasks.logic import abductive, boolean, deductive
+
+
+def _write_of_kind(config: Config, rng: Random) -> Question:
+    return _BENCHMARKS[config["kind"]]._write(config, rng)
+
+
+def _grade_of_kind(item: Item, response: str) -> float:
+    if (kind := item.fields.get("kind")) not in (*_GRAPHS, *_GRIDS):
+        raise damaged(item, "kind")
+    return _BENCHMARKS[str(kind)].grade(item, response)
+
+
+def _within(tolerance: str) -> Callable[[Item, str], float]:
+    return partial(grade_number, tolerance=Fraction(tolerance))
+
+
+_GRAPHS = ("arithmetic", "linear-equations", "boolean", "deductive", "abductive")
+_GRIDS = ("shortest-path", "largest-island")
+_BENCHMARKS = {
+    benchmark.name: benchmark
+    for benchmark in (
+        Benchmark("arithmetic", graph_space(), arithmetic, grade_number),
+        Benchmark("linear-equations", graph_space(), linear_equations, _within("1e-6")),
+        Benchmark("boolean", graph_space(), boolean, grade_verdict),
+        Benchmark("deductive", graph_space(), deductive, grade_verdict),
+        Benchmark("abductive", graph_space(), abductive, grade_verdict),
+        Benchmark("dyval", graph_space(kind=Choice(_GRAPHS)), _write_of_kind, _grade_of_kind),
+        Benchmark("shortest-path", grid_space("shortest-path"), shortest_path, grade_path),
+        Benchmark("largest-island", grid_space("largest-island"), largest_island, grade_number),
+        Benchmark("grid", grid_space(*_GRIDS), _write_of_kind, _grade_of_kind),
+        Benchmark("economics", economics_space(), economics, _within("0.01")),
+    )
+}
+
+NAMES = tuple(_BENCHMARKS)
+"""The names that `get` takes, besides ``reasoning-gym:NAME``."""
+
+
+def get(name: str) -> Benchmark:
+    """Return a built-in benchmark: one of `NAMES`, or ``reasoning-gym:NAME``.
+
+    Examples
+    --------
+    >>> benchmark = get("arithmetic")
+    >>> (item,) = benchmark.items(1, rng=0)
+    >>> benchmark.grade(item, f"Answer: {item.answer}")
+    1.0
+    """
+    if not _is_name(name):
+        raise InputError(
+            f"There is no built-in benchmark {name!r}; choose one of {listed(NAMES, most=20)}, "
+            f"or {PREFIX}NAME."
+        )
+    return _BENCHMARKS.get(name) or gym_benchmark(name.removeprefix(PREFIX))
+
+
+def is_generated(item: Item) -> bool:
+    """Whether an item comes from a built-in benchmark, so that `grade` can grade it."""
+    return _is_name(item.fields.get("benchmark")) and "seed" in item.fields
+
+
+def grade(item: Item, response: str) -> float:
+    """Grade a response to any built-in benchmark's item, also one read back from a file."""
+    if not is_generated(item):
+        raise InputError(
+            f"Item {item_label(item.task, item.id)!r} does not come from a built-in benchmark. "
+            "Keep the columns that stopwise questions wrote, or choose another grader."
+        )
+    return get(item.fields["benchmark"]).grade(item, response)
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and (name in _BENCHMARKS or name.startswith(PREFIX))
