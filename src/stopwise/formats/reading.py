@@ -1,57 +1,112 @@
 """`read_items` and `read_results`."""
 
-import os
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import polars as pl
-
+from stopwise.data.errors import warn
 from stopwise.data.items import Item, Items
-from stopwise.data.results import Results
+from stopwise.data.results import Results, of_models
+from stopwise.formats.collecting import collect_items, collect_parts, items_in, joined
+from stopwise.formats.options import Options
+from stopwise.formats.sources import Sources, open_sources
 
 
-def _table(source: Any) -> pl.DataFrame:
-    if not isinstance(source, str | os.PathLike):
-        return pl.DataFrame(source)
-    path = Path(source)
-    if path.suffix == ".parquet":
-        return pl.read_parquet(path)
-    return (
-        pl.read_ndjson(path) if path.suffix == ".jsonl" else pl.read_csv(path, infer_schema=False)
-    )
+def read_items(
+    source: Any,
+    *,
+    columns: Mapping[str, str] | None = None,
+    split: str = "test",
+    sheet: str | None = None,
+) -> Items:
+    """Read a benchmark's questions.
 
+    Each row is an item, and its other columns become the item's `fields`. Without a column of
+    ids, an id is derived from the question's text. Results and logs give one item for each task,
+    id and variant that they mention.
 
-def _name(source: Any) -> str:
-    return str(source) if isinstance(source, str | os.PathLike) else "the table"
+    Parameters
+    ----------
+    source
+        Anything that `read_results` takes, or a list of `Item`.
+    columns
+        The column for a role, where it has none of the usual names, as in ``{"item": "qid"}``.
+        The roles are item, task, variant, text and answer.
+    split, sheet
+        As in `read_results`.
 
-
-def read_items(source: Any) -> Items:
-    """Read items from a file or a table."""
+    Examples
+    --------
+    >>> items = read_items([{"id": "007", "question": "2 + 2?", "answer": 4, "level": 1}])
+    >>> items[0]
+    Item(id='007', task='', text='2 + 2?', answer='4', variant=None, fields={'level': 1})
+    """
     if isinstance(source, Items):
         return source
+    if isinstance(source, Results):
+        return Items(items_in(source.table), source=source.source)
     if isinstance(source, list | tuple) and all(isinstance(entry, Item) for entry in source):
         return Items(source)
-    return Items(
-        (
-            Item(
-                str(row.pop("item") if "item" in row else row.pop("id")),
-                task=row.pop("task", None) or "",
-                text=row.pop("text", None),
-                answer=row.pop("answer", None),
-                variant=row.pop("variant", None),
-                fields=row,
-            )
-            for row in _table(source).iter_rows(named=True)
-        ),
-        source=_name(source),
-    )
+    options = Options.of(columns=columns, split=split, sheet=sheet)
+    sources = open_sources(_unwrapped(source), options)
+    items = Items(collect_items(sources, options), source=sources.name)
+    _say_skipped(sources)
+    return items
 
 
-def read_results(source: Any, *, metric: str | None = None) -> Results:
-    """Read results from files or a table."""
+def read_results(
+    source: Any,
+    *,
+    metric: str | Sequence[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    models: str | Sequence[str] | None = None,
+    split: str = "test",
+    sheet: str | None = None,
+) -> Results:
+    """Read recorded scores, from plain tables, harnesses' logs or stopwise's own runs.
+
+    Errored samples are unscored, never zeros, and scores are never rescaled. What is skipped in
+    a folder is named in a warning.
+
+    Parameters
+    ----------
+    source
+        A file, a folder, a pandas, Polars or Arrow table, a list of dicts, or a list of those.
+        Tables may be long (model, item, score) or wide (a column for each model). Logs may come
+        from Inspect AI, lm-evaluation-harness, HELM, promptfoo, Every Eval Ever or ProEval.
+    metric
+        The metric, scorer or column to read where there are several. Given a list, each task
+        takes the first that it has.
+    columns
+        The column for a role, where it has none of the usual names, as in ``{"item": "qid"}``.
+        The roles are model, task, item, score, variant, response, text and answer.
+    models
+        Keep only these models.
+    split
+        The split to read from HELM's logs.
+    sheet
+        The sheet to read from a workbook that has several.
+
+    Examples
+    --------
+    >>> results = read_results({"id": ["a", "b"], "old": ["pass", "fail"], "new": ["85%", None]})
+    >>> results.table.select("model", "item", "score").rows()
+    [('old', 'a', 1.0), ('old', 'b', 0.0), ('new', 'a', 0.85), ('new', 'b', None)]
+    """
+    options = Options.of(metric=metric, columns=columns, models=models, split=split, sheet=sheet)
     if isinstance(source, Results):
-        return source
-    if isinstance(source, list | tuple) and isinstance(source[0], str | os.PathLike):
-        tables = [read_results(part, metric=metric).table for part in source]
-        return Results(pl.concat(tables), source=", ".join(map(str, source)))
-    return Results(_table(source), source=_name(source))
+        return of_models(source, options.models) if options.models else source
+    sources = open_sources(_unwrapped(source), options)
+    results = joined(collect_parts(sources, options), sources.name, options)
+    _say_skipped(sources)
+    return results
+
+
+def _unwrapped(source: Any) -> Any:
+    if isinstance(source, list | tuple):
+        return [entry.table if isinstance(entry, Results) else entry for entry in source]
+    return source
+
+
+def _say_skipped(sources: Sources) -> None:
+    if sources.skipped:
+        warn(f"{sources.name}: skipped the following.{sources.reasons()}")

@@ -4,11 +4,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import polars as pl
 
 from stopwise.data.errors import InputError
-from stopwise.formats.cells import Cells
+from stopwise.formats.cells import Cells, as_text
 
 # Spreadsheets translate TRUE and FALSE when they save CSV.
 _ONE = "true t yes y pass passed correct c right wahr vrai verdadero vero verdadeiro waar ✓ ✔ ✅"
@@ -71,10 +72,12 @@ def score_column(cells: Cells, name: str) -> pl.Series:
 
 def holds_scores(cells: Cells, name: str) -> bool:
     """Whether a column is meant as scores: half of its first filled cells, or more, read as one."""
-    first = cells.head(100_000).text(name).drop_nulls().head(200)
-    filled = [cell for cell in map(_normal, first) if cell not in _UNSCORED]
+    column = cells.columns[name]
+    values = column.drop_nulls() if isinstance(column, pl.Series) else column
+    typed = (_normal(as_text(value) or "") for value in values)
+    filled = list(islice((cell for cell in typed if cell not in _UNSCORED), 200))
     readable = sum(c in _WORDS or c == "p" or bool(_NUMBER.fullmatch(c)) for c in filled)
-    return 2 * readable >= len(filled)
+    return 2 * readable >= len(filled) > 0
 
 
 def _normal(cell: str) -> str:

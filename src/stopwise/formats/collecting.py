@@ -1,0 +1,131 @@
+"""All the results, or all the items, in a set of sources."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from stopwise.data.errors import InputError, warn
+from stopwise.data.items import Item, item_label
+from stopwise.data.results import Results, of_models
+from stopwise.formats import proeval
+from stopwise.formats.found import Part
+from stopwise.formats.item_tables import holds_results, table_items
+from stopwise.formats.log_results import log_parts
+from stopwise.formats.options import Options
+from stopwise.formats.result_tables import WIDE, table_results
+from stopwise.formats.sources import FoundTable, Sources
+
+_KEY = ("task", "item", "variant")
+
+
+def collect_parts(sources: Sources, options: Options) -> list[Part]:
+    """Turn every log and table into rows, and add what is left out to `sources.skipped`."""
+    parts = list(log_parts(sources, options.metrics))
+    for table in sources.tables:
+        with sources.skipping(in_folder=table.in_folder):
+            found = table_results(table.cells, table.name, options)
+            if table.in_folder:
+                _check_stray(found.parts[0])
+            parts += found.parts
+            sources.skipped += found.skipped
+    if not parts:
+        raise sources.nothing("results")
+    return parts
+
+
+def joined(parts: Sequence[Part], source: str, options: Options) -> Results:
+    """Make one table of the parts, and warn where they cannot be about the same questions."""
+    tables = [Results(part.rows).table for part in parts if not part.rows.is_empty()]
+    results = Results(pl.concat(tables), source=source)
+    if len({part.source for part in parts if "text" in part.rows.columns}) > 1:
+        _compare_questions(parts, tables)
+    return of_models(results, options.models) if options.models else results
+
+
+def collect_items(sources: Sources, options: Options) -> list[Item]:
+    """Return the rows of items files, and then the further items that results mention."""
+    listed_items: list[Item] = []
+    mentioned: list[Item] = []
+    for table in sources.tables:
+        with sources.skipping(in_folder=table.in_folder):
+            is_results = proeval.recognises(table.cells) or holds_results(table.cells, options)
+            (mentioned if is_results else listed_items).extend(_items_of(table, options))
+    for found in sources.logs:
+        mentioned += [
+            Item(s.item, task=found.log.task, variant=s.variant, text=s.text, answer=s.answer)
+            for s in found.log.samples
+        ]
+    further: dict[tuple[str, str, str | None], Item] = {}
+    for item in [*listed_items, *mentioned]:
+        key = item.task, item.id, item.variant
+        if key not in further or (further[key].text is None and item.text is not None):
+            further[key] = item
+    for item in listed_items:
+        further.pop((item.task, item.id, item.variant), None)
+    if not listed_items and not further:
+        raise sources.nothing("items")
+    return [*listed_items, *further.values()]
+
+
+def _items_of(table: FoundTable, options: Options) -> list[Item]:
+    if not proeval.recognises(table.cells):
+        return table_items(table.cells, options)
+    return items_in(table_results(table.cells, table.name, options).parts[0].rows)
+
+
+def items_in(rows: pl.DataFrame) -> list[Item]:
+    """Return one item for each task, id and variant in rows of results."""
+    known = pl.col("text", "answer").drop_nulls().first()
+    grouped = Results(rows).table.group_by(_KEY, maintain_order=True).agg(known)
+    return [
+        Item(item, task=task, variant=variant, text=text, answer=answer)
+        for task, item, variant, text, answer in grouped.iter_rows()
+    ]
+
+
+def _check_stray(part: Part) -> None:
+    """Any table with ids and a column of numbers has the shape of a wide one."""
+    if part.format == WIDE and not part.rows["score"].is_between(0, 1).all():
+        raise InputError(
+            f"{part.source}: its numbers are not scores from 0 to 1. To read it, name the file."
+        )
+
+
+def _compare_questions(parts: Sequence[Part], tables: Iterable[pl.DataFrame]) -> None:
+    filled = (part for part in parts if not part.rows.is_empty())
+    questions = pl.concat(
+        table.drop_nulls("text").unique(_KEY).select(*_KEY, "text", source=pl.lit(part.source))
+        for part, table in zip(filled, tables, strict=True)
+    )
+    rivals = (
+        questions.unique([*_KEY, "text"], keep="first", maintain_order=True)
+        .group_by(_KEY)
+        .agg("text", "source")
+        .filter(pl.col("text").list.len() > 1)
+        .sort(_KEY)
+    )
+    clashes = [
+        (item_label(*key), sources[0], source)
+        for *key, texts, sources in rivals.iter_rows()
+        for text, source in zip(texts[1:], sources[1:], strict=True)
+        if not _may_be_same(texts[0], text)
+    ]
+    if clashes:
+        labels = dict.fromkeys(label for label, _, _ in clashes)
+        warn(
+            f"{len(labels):,} ids have different questions in different files, such as "
+            f"{clashes[0][0]!r} in {clashes[0][1]} and "
+            f"{clashes[0][2]}. Their scores are not comparable: leave one file out, or give them "
+            "different task names."
+        )
+
+
+def _may_be_same(first: str, second: str) -> bool:
+    """Allow for a prompt around the question, and for shuffled choices."""
+    shorter, longer = sorted((" ".join(text.split()) for text in (first, second)), key=len)
+    return shorter in longer or _unlettered(first) == _unlettered(second)
+
+
+def _unlettered(text: str) -> set[str]:
+    return {re.sub(r"^[A-Z]\. ", "", line) for line in text.splitlines()}

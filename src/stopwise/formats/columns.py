@@ -1,0 +1,115 @@
+"""Which column plays which role."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import polars as pl
+
+from stopwise.data.errors import InputError, listed, warn
+from stopwise.data.fingerprint import fingerprint
+from stopwise.formats.cells import Cells, is_unnamed, name_key, tidy
+
+USUAL_NAMES: Mapping[str, tuple[str, ...]] = {
+    "model": ("model", "model_name model_id", "system llm checkpoint"),
+    "item": (
+        "item",
+        "item_id",
+        "id question_id sample_id doc_id instance_id example_id problem_id prompt_id qid",
+        "uid unique_id test_id case_id",
+        "task_id",
+        "index idx",
+    ),
+    "task": ("task", "task_name", "benchmark dataset", "subject", "subset", "category"),
+    "variant": ("variant", "phrasing variant_id"),
+    "score": (
+        "score",
+        "correct is_correct acc accuracy pass passed success exact_match grade rating reward",
+        "result outcome value",
+    ),
+    "text": ("text", "question", "problem", "prompt", "input", "query", "instruction"),
+    "answer": (
+        "answer",
+        "target reference ground_truth gold expected ideal",
+        "correct_answer expected_answer expected_output reference_answer gold_answer",
+    ),
+    "response": ("response", "output", "completion", "model_output", "prediction"),
+}
+"""For each role, groups of names. An earlier group wins, and two names of one group conflict."""
+
+
+def expected_names(named: Mapping[str, str]) -> list[str]:
+    """List every name that marks a row as the header."""
+    usual = (name for groups in USUAL_NAMES.values() for name in " ".join(groups).split())
+    return [*usual, *named.values()]
+
+
+def column_named(cells: Cells, name: str) -> str | None:
+    """Find a column by its exact name, or else in any letter case."""
+    if name in cells.columns:
+        return name
+    fitting = [column for column in cells.columns if name_key(column) == name_key(name)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def candidates(cells: Cells, role: str, taken: Collection[str] = ()) -> list[str]:
+    """Return the columns that have the best of a role's usual names."""
+    keys = {name: name_key(name) for name in cells.columns if name not in taken}
+    for group in USUAL_NAMES[role]:
+        usual = {name_key(name) for name in group.split()}
+        if found := [name for name, key in keys.items() if key in usual]:
+            return found
+    return []
+
+
+def find_columns(cells: Cells, roles: Iterable[str], named: Mapping[str, str]) -> dict[str, str]:
+    """Map roles to columns. `named` overrides the usual names, and "" says that there is none."""
+    roles = [role for role in roles if named.get(role) != ""]
+    given = {role: column_named(cells, named[role]) for role in roles if role in named}
+    found = {role: name for role, name in given.items() if name is not None}
+    for role in roles:
+        if role in found:
+            continue
+        fitting = candidates(cells, role, found.values())
+        if len(fitting) > 1:
+            raise InputError(
+                f"{cells.source}: the {role} could be any of the columns {listed(fitting)}. "
+                f"Name one with --column {role}=NAME (columns= in Python)."
+            )
+        if fitting:
+            found[role] = fitting[0]
+        # One set of names serves all the files of a command, so a file may well lack one.
+        if role in named and (fitting or role not in ("text", "answer", "response")):
+            instead = f"{fitting[0]!r} is its {role}" if fitting else f"it has no {role}"
+            warn(f"{cells.source}: there is no column {named[role]!r}, so {instead}.")
+    return found
+
+
+def with_row_labels(cells: Cells, found: Mapping[str, str]) -> dict[str, str]:
+    """Take a first column without a name, as pandas writes its index, for the ids."""
+    first = next(iter(cells.columns), "")
+    return ({"item": first} if is_unnamed(first) else {}) | dict(found)
+
+
+def required_labels(cells: Cells, name: str, role: str) -> pl.Series:
+    labels = cells.labels(name)
+    if labels.has_nulls():
+        row = labels.is_null().arg_true()[0]
+        raise InputError(
+            f"{cells.place(row, name)}: the {role} is missing. Fill it in, or delete the row."
+        )
+    return labels
+
+
+def content_id(content: object) -> str:
+    """Derive an id from a question. Unlike a row number, it survives sorting and filtering."""
+    return fingerprint(" ".join(tidy(content).split()) if isinstance(content, str) else content)[
+        :12
+    ]
+
+
+def no_column(cells: Cells, role: str, remedy: str = "") -> InputError:
+    if not cells.columns:
+        return InputError(f"{cells.source}: it is empty. Give a header and at least one row.")
+    return InputError(
+        f"{cells.source}: no column holds the {role}; the header has "
+        f"{listed(cells.columns, most=12)}. Name it with --column {role}=NAME{remedy}."
+    )

@@ -1,0 +1,113 @@
+"""Items from a plain table."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from stopwise.data.errors import InputError
+from stopwise.data.items import Item
+from stopwise.formats.cells import Cells, as_text, is_unnamed
+from stopwise.formats.columns import (
+    candidates,
+    column_named,
+    content_id,
+    find_columns,
+    no_column,
+    required_labels,
+    with_row_labels,
+)
+from stopwise.formats.options import Options
+
+_ROLES = ("item", "task", "variant", "text", "answer")
+
+
+def holds_results(cells: Cells, options: Options) -> bool:
+    """Whether the rows are scores, so that an item may have many of them."""
+
+    def has(role: str, *others: str) -> bool:
+        named = (column_named(cells, name) for name in (options.columns.get(role), *others) if name)
+        return any(named) or bool(candidates(cells, role))
+
+    return has("model") and has("score", *options.metrics)
+
+
+def table_items(cells: Cells, options: Options) -> list[Item]:
+    """Read a row as an item. Every column without a role becomes one of its fields."""
+    if not len(cells):
+        raise InputError(f"{cells.source}: there are no items. Give a header and a row or more.")
+    roles = find_columns(cells, _ROLES, options.columns)
+    for role in ("text", "answer"):
+        if options.columns.get(role) and role not in roles:
+            raise no_column(cells, role, f", not {options.columns[role]!r}")
+    if holds_results(cells, options):
+        cells = _one_row_per_item(cells, roles)
+    else:
+        roles = with_row_labels(cells, roles)
+    nothing = [None] * len(cells)
+    tasks, variants = (
+        cells.labels(roles[role]).to_list() if role in roles else nothing
+        for role in ("task", "variant")
+    )
+    texts, answers = (
+        [as_text(value) for value in cells.prose(roles[role])] if role in roles else nothing
+        for role in ("text", "answer")
+    )
+    fields = _fields(cells, roles)
+    ids = _ids(cells, roles, list(zip(tasks, texts, answers, fields, strict=True)))
+    return [
+        Item(item, task=task or "", variant=variant, text=text, answer=answer, fields=rest)
+        for item, task, variant, text, answer, rest in zip(
+            ids, tasks, variants, texts, answers, fields, strict=True
+        )
+    ]
+
+
+def _fields(cells: Cells, roles: Mapping[str, str]) -> list[dict[str, Any]]:
+    # A list or an object keeps its structure as a field, beside its JSON as the text or answer.
+    nested = [
+        name
+        for role, name in roles.items()
+        if role in ("text", "answer")
+        and any(isinstance(v, list | dict) for v in cells.values(name))
+    ]
+    names = [n for n in cells.columns if n in nested or not (n in roles.values() or is_unnamed(n))]
+    columns = {name: cells.prose(name) for name in names}
+    return [{name: columns[name][row] for name in names} for row in range(len(cells))]
+
+
+def _ids(cells: Cells, roles: Mapping[str, str], rows: list[tuple[Any, ...]]) -> list[str]:
+    if "item" in roles:
+        return required_labels(cells, roles["item"], "item id").to_list()
+    if "variant" in roles or "text" not in roles:
+        raise no_column(cells, "item", ", or that of the questions with --column text=NAME")
+    required_labels(cells, roles["text"], "question")
+    ids = [(task, content_id(text)) for task, text, *_ in rows]
+    uses = Counter(ids)
+    # The same words may come with other choices or another picture.
+    return [
+        key[1] if uses[key] == 1 else content_id(row) for key, row in zip(ids, rows, strict=True)
+    ]
+
+
+def _one_row_per_item(cells: Cells, roles: Mapping[str, str]) -> Cells:
+    """Keep each item's first row, and the columns that describe items rather than scores."""
+    identity = ["task", "variant", "item" if "item" in roles else "text"]
+    keys = pl.DataFrame({role: cells.labels(roles[role]) for role in identity if role in roles})
+    if keys.is_empty():
+        raise no_column(cells, "item")
+    first = keys.select(pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
+    of_scores = [
+        name for role in ("model", "score", "response") for name in candidates(cells, role)
+    ]
+    columns = {
+        name: column.gather(first) if isinstance(column, pl.Series) else [column[r] for r in first]
+        for name, column in cells.columns.items()
+        if name in roles.values()
+        or (
+            name not in of_scores and keys.with_columns(_=cells.text(name)).n_unique() == len(first)
+        )
+    }
+    return replace(cells, columns=columns, numbers=[cells.numbers[row] for row in first])

@@ -1,0 +1,136 @@
+"""Inspect AI: ``.eval`` archives and JSON logs."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from stopwise.data.errors import listed
+from stopwise.formats.cells import as_text
+from stopwise.formats.files import File
+from stopwise.formats.json_text import json_document
+from stopwise.formats.limits import open_archive
+from stopwise.formats.logs.base import Log, Sample, dig, has_keys, number, one_text, with_choices
+from stopwise.formats.options import Options
+
+NAME = "Inspect"
+ORIGINAL_ID = "stopwise_item"
+"""The metadata key that holds the item's id, in a sample that stopwise drew under a fresh id."""
+
+# A run that was cut off has only the second.
+_HEADERS = ("header.json", "_journal/start.json")
+_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+
+
+def locate(file: File) -> list[Path] | None:
+    if file.kind == "zip":
+        with open_archive(file.path) as archive:
+            is_log = not set(_HEADERS).isdisjoint(archive.namelist())
+    else:
+        is_log = has_keys(dig(file.first, "eval"), "task", "model")
+    return [file.path] if is_log else None
+
+
+def read(file: File, options: Options) -> Iterator[Log]:
+    if file.kind != "zip":
+        yield _log(file.first, file.first.get("samples") or ())
+        return
+    with open_archive(file.path) as archive:
+
+        def member(name: str) -> Any:
+            return json_document(archive.read(name), f"{file}, member {name}")
+
+        # A sample that was written again has two members, and its name leads to the later one.
+        names = set(archive.namelist())
+        header = member(next(name for name in _HEADERS if name in names))
+        samples = sorted((n for n in names if re.fullmatch(r"samples/.*\.json", n)), key=_natural)
+        log = _log(header, map(member, samples))
+    yield log
+
+
+def task_name(name: str) -> str:
+    """Drop the package, which a task has only when it is run by its registered name."""
+    return name.rpartition("/")[2]
+
+
+def read_sample(sample: Mapping[str, Any]) -> Sample:
+    """Read one sample, as a log holds it."""
+
+    def resolved(text: str | None) -> str | None:
+        stored = dig(sample, "attachments", (text or "").removeprefix("attachment://"))
+        return as_text(stored if stored and text and text.startswith("attachment://") else text)
+
+    def words(content: Any) -> str | None:
+        if not isinstance(content, list):
+            return resolved(as_text(content))
+        return "\n".join(resolved(part["text"]) or "" for part in content if dig(part, "text"))
+
+    asked = sample.get("input")
+    if isinstance(asked, list):
+        turns = (words(turn["content"]) for turn in asked if turn.get("role") != "system")
+        asked = "\n\n".join(filter(None, turns))
+    said = dig(sample, "output", "choices", 0, "message", "content")
+    original = dig(sample, "metadata", ORIGINAL_ID)
+    is_void = sample.get("error") or sample.get("invalidation")
+    return Sample(
+        str(sample["id"] if original is None else original),
+        {} if is_void else {name: _score(value) for name, value in _values(sample)},
+        text=with_choices(words(asked), sample.get("choices")),
+        answer=one_text(sample.get("target")) or None,
+        response=words(said or dig(sample, "output", "completion") or None),
+        call=sample.get("uuid"),
+    )
+
+
+def _log(header: Mapping[str, Any], records: Iterable[Mapping[str, Any]]) -> Log:
+    samples, unreadable, is_drawn = [], set(), False
+    for record in records:
+        samples.append(read_sample(record))
+        unreadable |= {v for _, v in _values(record) if isinstance(v, str) and _score(v) is None}
+        is_drawn |= dig(record, "metadata", ORIGINAL_ID) is not None
+    notes = []
+    if (status := header.get("status", "started")) != "success":
+        notes.append(f"the run did not finish (status {status}), so it may lack items.")
+    if unreadable:
+        notes.append(f"scores such as {listed(sorted(unreadable), most=3):.200} are left unscored.")
+    total, epochs = dig(header, "results", "total_samples"), dig(header, "eval", "config", "epochs")
+    return Log(
+        model=str(header["eval"]["model"]),
+        task=task_name(header["eval"]["task"]),
+        samples=samples,
+        # Inspect's own figures take each repeat draw for another item.
+        means={} if is_drawn else dict(_means(header)),
+        count=total // (epochs or 1) if total and not is_drawn else None,
+        notes=notes,
+    )
+
+
+def _values(sample: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    # The first logs had a single score.
+    scores = sample.get("scores") or ({"score": sample["score"]} if sample.get("score") else {})
+    for scorer, score in scores.items():
+        value = dig(score, "value")
+        if isinstance(value, dict):
+            yield from ((f"{scorer}.{key}", part) for key, part in value.items())
+        else:
+            yield scorer, value
+
+
+def _score(value: Any) -> float | None:
+    if isinstance(value, str):
+        return _GRADES.get(value, _WORDS.get(value.lower(), number(value)))
+    return number(value)
+
+
+def _means(header: Mapping[str, Any]) -> Iterator[tuple[str, float | None]]:
+    reducers = dig(header, "eval", "config", "epochs_reducer") or ["mean"]
+    for score in dig(header, "results", "scores") or ():
+        name, scorer = score["name"], score.get("scorer", score["name"])
+        stated = dig(score, "metrics", "accuracy") or dig(score, "metrics", "mean")
+        if (score.get("reducer") or reducers[0]) == "mean":
+            yield name if name == scorer else f"{scorer}.{name}", number(dig(stated, "value"))
+
+
+def _natural(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

@@ -1,0 +1,44 @@
+"""What the user has said about how to read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from stopwise.data.errors import check_choice
+from stopwise.formats.columns import USUAL_NAMES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options of `read_results` and `read_items`, which describe them."""
+
+    metrics: tuple[str, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    models: tuple[str, ...] = ()
+    split: str = "test"
+    sheet: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        metric: str | Sequence[str] | None = None,
+        columns: Mapping[str, str] | None = None,
+        models: str | Sequence[str] | None = None,
+        split: str = "test",
+        sheet: str | None = None,
+    ) -> "Options":
+        # Items call it an id, and results call it the item.
+        named = {"item" if role == "id" else role: name for role, name in (columns or {}).items()}
+        for role in named:
+            check_choice("The role of a column", role, USUAL_NAMES)
+        return cls(
+            metrics=as_names(metric),
+            columns=named,
+            models=as_names(models),
+            split=split,
+            sheet=sheet,
+        )
+
+
+def as_names(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
