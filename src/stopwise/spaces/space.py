@@ -175,6 +175,10 @@ class Space:
                 )
         return np.array(found, dtype=float)
 
+    def _size(self, values: Mapping[str, Any]) -> int | None:
+        """Count a configuration's questions, where that is known."""
+        return None
+
     def _described(self) -> dict[str, Any]:
         return {name: {"kind": p.kind, **p._arguments()} for name, p in self._parameters.items()}
 

@@ -1,0 +1,151 @@
+"""`hunt`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from stopwise import tasks
+from stopwise.api.execution import RunOptions, execute
+from stopwise.data.errors import InputError, listed
+from stopwise.formats.reading import read_items
+from stopwise.formats.space_file import SUFFIXES, read_space
+from stopwise.procedures.base import Rng
+from stopwise.procedures.hunt import Hunt, HuntOptions, HuntResult
+from stopwise.procedures.hunt.procedure import Method
+from stopwise.procedures.hunt.utility import UtilityFunction
+from stopwise.scorers.base import Score, as_scorer
+from stopwise.scorers.generated import Generator, with_generator
+from stopwise.scorers.preflight import check_items
+from stopwise.scorers.replay import Replay
+from stopwise.spaces import Space
+from stopwise.spaces.groups import Groups
+
+_PREFLIGHT_QUESTIONS = 5
+
+
+class _Options(HuntOptions, RunOptions, total=False):
+    pass
+
+
+def hunt(
+    score: Score,
+    space: Any,
+    *,
+    min_error: float = 0.8,
+    budget: int = 2000,
+    batch: int = 20,
+    generator: Generator | None = None,
+    group: str | Sequence[str] | None = None,
+    utility: str | UtilityFunction = "error",
+    method: Method = "default",
+    confidence: float = 0.95,
+    rng: Rng = None,
+    **options: Unpack[_Options],
+) -> HuntResult:
+    """Find kinds of question that a model reliably fails, and prove it.
+
+    The quantity is a configuration's mean utility over fresh questions: by default its error
+    rate. With probability `confidence`, *every* certified configuration has a mean above the
+    threshold listed for it, whenever you stop and however the search went. This assumes that,
+    given its configuration, a call's mean does not depend on the calls before it: the question
+    comes from the seed, no answer comes from a cache, and the model does not change. A failed
+    call has utility 0.
+
+    Parameters
+    ----------
+    score
+        Scores an `Item` if there is a generator, and otherwise a `Config`: a mapping of
+        parameters that has a `seed` for this draw. Higher is better.
+    space
+        A `Space`; a mapping from names to lists, ranges and ``(low, high)`` tuples; a TOML or
+        YAML file; a built-in benchmark or its name; or items, to be split by `group`.
+    min_error
+        The threshold on mean utility.
+    budget
+        The most calls, the re-evaluation included.
+    batch
+        How many calls may be open at once. The result depends on it, and not on `concurrency`.
+    generator
+        Makes an `Item` from a configuration and its seed. Built-in benchmarks and items have
+        their own.
+    group
+        The column or columns whose values are the configurations of items; by default ``task``.
+    utility
+        ``"error"``, ``"complexity"``, or a function of the configuration and the `Outcome`.
+    method
+        ``"default"``, the published ``"coup"``, or the ``"uniform"`` baseline.
+    **options
+        The other options of `Hunt`, and `concurrency`, `run`, `executor`, `max_tokens`,
+        `max_cost` and `progress`.
+
+    Returns
+    -------
+    HuntResult
+        With `certified`, `uncertified`, `rules` and `reevaluation`.
+
+    Notes
+    -----
+    The problem and ``method="coup"`` are QuickScope's. The default tests by betting
+    (Waudby-Smith and Ramdas 2024), and gets its stakes back from true claims. The argument is
+    in docs/methods/hunt.md.
+
+    Examples
+    --------
+    >>> def score(config):
+    ...     return config["digits"] < 7 or config["sign"] == "+"
+    >>> space = {"sign": ["+", "*"], "digits": range(1, 10)}
+    >>> result = hunt(score, space, min_error=0.7, budget=400, rng=0)
+    >>> len(result.certified), result.rules[0].text
+    (3, 'sign = *, digits ≥ 7')
+    """
+    scorer = as_scorer(score)
+    if isinstance(scorer, Replay):
+        raise InputError("A hunt needs fresh answers, and a replay has none. Give a live model.")
+    source = load_source(space, group)
+    searched = source if isinstance(source, Space) else source.space
+    if generator is None:
+        generator = getattr(source, "generate", None)
+    if generator is not None:
+        scorer = with_generator(scorer, generator)
+    check_items(scorer, searched.sample(_PREFLIGHT_QUESTIONS, rng=0))
+    return execute(
+        _with_batch_as_lag,
+        {"model": scorer},
+        searched,
+        min_error=min_error,
+        budget=budget,
+        lag=batch,
+        utility=utility,
+        method=method,
+        confidence=confidence,
+        rng=rng,
+        **options,
+    )
+
+
+def load_source(
+    space: Any, group: str | Sequence[str] | None, **reading: Any
+) -> Space | tasks.Benchmark:
+    """Read whatever `hunt` takes as a space. `reading` holds options of `read_items`."""
+    if isinstance(space, str | os.PathLike):
+        if space in tasks.NAMES or str(space).startswith("reasoning-gym:"):
+            space = tasks.get(str(space))
+        elif Path(space).suffix.lower() in SUFFIXES:
+            space = read_space(space)
+        elif not os.path.exists(space):  # noqa: PTH110 - Path.exists raises on a very long name
+            raise InputError(
+                f"{os.fspath(space)} is neither a file nor a built-in benchmark. Give a TOML or "
+                f"YAML file, an items file, or one of {listed(tasks.NAMES, most=20)}."
+            )
+    elif isinstance(space, Mapping):
+        space = Space(space)
+    if not isinstance(space, Space | tasks.Benchmark):
+        return Groups(read_items(space, **reading), group or "task")
+    if group:
+        raise InputError("group splits a list of items, and this is a space already. Drop it.")
+    return space
+
+
+def _with_batch_as_lag(space: Space, *, lag: int, **settings: Any) -> Hunt:
+    return Hunt(space, batch=lag, **settings)

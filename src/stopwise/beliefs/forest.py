@@ -1,0 +1,119 @@
+"""A forest that predicts a mean in [0, 1], renewed one tree at a time at a bounded cost."""
+
+import math
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+_TREES = 8
+_MOST_ROWS = 600
+_NEWEST_ROWS = 100
+_MOST_WEIGHT = 40
+_LEAST_GAIN = 2.5
+"""The log-likelihood that a split must gain, so that a plateau stays one leaf."""
+_INACTIVE = -1.0
+
+
+class _Tree:
+    def __init__(
+        self, rows: Array, weights: Array, means: Array, choices: dict[int, int], seed: int
+    ) -> None:
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeClassifier
+
+        # Ordering a choice's values by their means lets one split part any number of them.
+        self._orders = {
+            column: _value_means(rows[:, column], count, means) for column, count in choices.items()
+        }
+        features = self._features(rows)
+        halves = np.concatenate([weights * means, weights * (1 - means)])
+        used = np.flatnonzero(halves > 0)
+        model = DecisionTreeClassifier(
+            criterion="entropy",
+            max_features=0.7,
+            min_impurity_decrease=_LEAST_GAIN / math.log(2) / weights.sum(),
+            random_state=seed,
+        )
+        with config_context(skip_parameter_validation=True):
+            model.fit(features[used % len(rows)], used < len(rows), halves[used], check_input=False)
+        self._tree: Any = model.tree_
+        leaves, size = self._tree.apply(features), self._tree.node_count
+        hits, misses = (np.bincount(leaves, half, size) for half in halves.reshape(2, -1))
+        self.log_odds = np.log((hits + 0.5) / (misses + 0.5))
+
+    def leaves(self, rows: Array) -> NDArray[np.intp]:
+        found: NDArray[np.intp] = self._tree.apply(self._features(rows))
+        return found
+
+    def _features(self, rows: Array) -> NDArray[np.float32]:
+        features = rows.astype(np.float32, order="C")
+        for column, order in self._orders.items():
+            features[:, column] = order[_positions(rows[:, column], len(order) - 1)]
+        return features
+
+
+class Forest:
+    """Classification trees over rows of positions in [0, 1], where NaN is an inactive column.
+
+    `choices` gives the number of values of each column whose values have no order.
+    """
+
+    def __init__(self, choices: dict[int, int], rng: np.random.Generator) -> None:
+        self._choices, self._rng = choices, rng
+        self._trees: deque[_Tree] = deque(maxlen=_TREES)
+
+    def __len__(self) -> int:
+        return len(self._trees)
+
+    def renew(self, rows: Array, draws: Array, totals: Array) -> None:
+        """Replace the oldest tree by one grown on a sample of the rows, which come oldest first."""
+        seen = np.flatnonzero(draws)
+        if not len(seen):
+            return
+        keys = self._rng.exponential(size=len(seen)) / np.minimum(draws[seen], 4)
+        keys[-_NEWEST_ROWS:] = 0
+        if len(seen) > _MOST_ROWS:
+            seen = seen[keys <= np.partition(keys, _MOST_ROWS)[_MOST_ROWS]]
+        weights = np.minimum(draws[seen], _MOST_WEIGHT)
+        seed = int(self._rng.integers(2**31))
+        means = totals[seen] / draws[seen]
+        self._trees.append(_Tree(_filled(rows[seen]), weights, means, self._choices, seed))
+
+    def leaves(self, rows: Array) -> NDArray[np.intp]:
+        """Return the leaf of each row in each tree, trees first."""
+        filled = _filled(rows)
+        leaves = [tree.leaves(filled) for tree in self._trees]
+        return np.array(leaves, dtype=np.intp).reshape(len(self), len(rows))
+
+    def log_odds(self, leaves: NDArray[np.intp]) -> Array:
+        """Predict the log-odds of the mean of the rows in these leaves."""
+        total = np.zeros(leaves.shape[1])
+        for tree, found in zip(self._trees, leaves, strict=True):
+            total += tree.log_odds[found]
+        return total / max(1, len(self))
+
+    def company(self, leaves: NDArray[np.intp], others: NDArray[np.intp], weights: Array) -> Array:
+        """Sum the weights of the `others` that share a row's leaf, on average over the trees."""
+        total = np.zeros(leaves.shape[1])
+        for tree, found, theirs in zip(self._trees, leaves, others, strict=True):
+            total += np.bincount(theirs, weights, len(tree.log_odds))[found]
+        return total / max(1, len(self))
+
+
+def _filled(rows: Array) -> Array:
+    return np.where(np.isnan(rows), _INACTIVE, rows)
+
+
+def _positions(column: Array, count: int) -> NDArray[np.intp]:
+    return np.where(column < 0, count, column * count).astype(np.intp)
+
+
+def _value_means(column: Array, count: int, means: Array) -> Array:
+    positions = _positions(column, count)
+    totals = np.bincount(positions, means, count + 1) + means.mean()
+    shrunk: Array = totals / (np.bincount(positions, minlength=count + 1) + 1)
+    return shrunk

@@ -1,0 +1,90 @@
+"""A belief about where one mean lies relative to a threshold.
+
+It steers a hunt's calls and stakes. No promise rests on it.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit, rel_entr
+
+Array = NDArray[np.float64]
+
+_LOG_ODDS_BELOW = np.array([-5.0, -3.5, -2.3, -1.4, -0.8, -0.4, -0.1])
+_SHARES_ABOVE = np.array([0.06, 0.17, 0.33, 0.55, 0.75, 0.9, 0.98])
+"""How far each mean above the threshold is on the way from it to 1."""
+_ABOVE = slice(len(_LOG_ODDS_BELOW), None)
+_SLOWEST_LEARNING = 0.04
+_DOUBT = 0.03
+
+
+@dataclass(frozen=True)
+class _Grid:
+    means: Array
+    log_hit: Array
+    log_miss: Array
+    summaries: Array
+    """Rows that turn probabilities into the mean, the chance of being above, and the growth."""
+
+
+@lru_cache(maxsize=256)
+def _grid(threshold: float) -> _Grid:
+    means = np.concatenate([expit(logit(threshold) + _LOG_ODDS_BELOW), means_above(threshold)])
+    above = means > threshold
+    growth = above * (rel_entr(means, threshold) + rel_entr(1 - means, 1 - threshold))
+    return _Grid(means, np.log(means), np.log1p(-means), np.array([means, above, growth]))
+
+
+def means_above(threshold: float) -> Array:
+    """Return the alternatives to the threshold that beliefs and bets are spread over."""
+    return threshold + (1 - threshold) * _SHARES_ABOVE
+
+
+class Hardness:
+    """The posterior of a mean after `draws` that sum to `total`, taken as tosses of a coin.
+
+    Attributes
+    ----------
+    mean, chance
+        The posterior mean, and the probability that the mean is above the threshold.
+    growth
+        The expected gain in log wealth per draw, for bets that knew the mean.
+    """
+
+    def __init__(self, prior: Array, threshold: float, draws: float, total: float) -> None:
+        grid = _grid(threshold)
+        fit = total * grid.log_hit + (draws - total) * grid.log_miss
+        weights = prior * np.exp(fit - fit.max())
+        self.probabilities: Array = weights / weights.sum()
+        self.mean: float
+        self.chance: float
+        self.growth: float
+        self.mean, self.chance, self.growth = (grid.summaries @ self.probabilities).tolist()
+
+    def bet_weights(self) -> Array:
+        """Weigh `means_above` by belief, leaving a little on each in case the belief is wrong."""
+        return self.probabilities[_ABOVE] / self.chance + _DOUBT / len(_SHARES_ABOVE)
+
+
+class LearnedPrior:
+    """The spread of means among like candidates, by Newton's (2002) predictive recursion.
+
+    It starts with probability `chance` above the threshold.
+    """
+
+    def __init__(self, chance: float) -> None:
+        below, above = len(_LOG_ODDS_BELOW), len(_SHARES_ABOVE)
+        self._start = np.repeat([(1 - chance) / below, chance / above], [below, above])
+        self._learned = self._start
+        self._seen = 0
+
+    @property
+    def probabilities(self) -> Array:
+        return (1 - _DOUBT) * self._learned + _DOUBT * self._start
+
+    def learn(self, posterior: Hardness) -> None:
+        self._seen += 1
+        step = max(_SLOWEST_LEARNING, 1 / (self._seen + 2))
+        self._learned = (1 - step) * self._learned + step * posterior.probabilities

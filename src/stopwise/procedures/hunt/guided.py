@@ -1,0 +1,177 @@
+"""The default search: follow each candidate while it looks hard, and bet on its fresh draws."""
+
+import math
+from bisect import bisect
+from collections import deque
+
+from stopwise.beliefs.hardness import Hardness, LearnedPrior, means_above
+from stopwise.bounds.purse import Purse, Wager
+from stopwise.procedures.hunt.arms import Arm, Arms
+from stopwise.procedures.hunt.proposals import Candidate, Proposals
+from stopwise.procedures.hunt.threshold import Threshold
+from stopwise.procedures.hunt.utility import reaches
+
+_MARGINS = (-2.0, -0.7, 0.3, 1.2)
+_FIRST_CHANCES = (0.02, 0.05, 0.15, 0.35, 0.6)
+"""The prior chance of being hard, in each band that `_MARGINS` cuts predictions into."""
+_LEAST_ODDS = 1.0
+_MOST_OF_THE_PURSE = 0.35
+_PATIENCE = 0.25
+"""A staked trial goes on while its pace is this share of what it is compared with."""
+_SCOUTING = (0.6, 0.15)
+"""The share of calls that goes to scouts while leads come to nothing, and while they pay."""
+_MEMORY = 300
+_USUAL_STAKE = 0.1
+"""As a share of alpha."""
+
+
+class _Trial:
+    """One spell of draws on an arm, against the threshold that stood when it began."""
+
+    def __init__(self, arm: Arm, threshold: float, source: LearnedPrior, *, lead: bool) -> None:
+        self.arm, self.threshold, self.source, self.lead = arm, threshold, source, lead
+        self.first_visit = not arm.tally.draws
+        self._prior = source.probabilities
+        self.wager = Wager(threshold / arm.ceiling, means_above(threshold / arm.ceiling))
+        self.update_belief()
+        self.first_growth = self.belief.growth
+        self.draws = self.open = 0
+        self.room = 1.0
+        """How many draws may be open at once; none while the trial looks lost."""
+        self.closed = False
+
+    def update_belief(self) -> None:
+        tally = self.arm.tally
+        self.belief = Hardness(self._prior, self.wager.threshold, tally.draws, tally.total)
+
+
+class GuidedSearch:
+    """Runs trials of scouts and leads. Only the purse and the wagers bear on the promise."""
+
+    def __init__(
+        self, arms: Arms, threshold: Threshold, proposals: Proposals, alpha: float
+    ) -> None:
+        self._arms, self._threshold, self._proposals = arms, threshold, proposals
+        self._purse = Purse(alpha)
+        self._usual_distance = -math.log(_USUAL_STAKE * alpha)
+        self._priors: dict[tuple[float, bool, int], LearnedPrior] = {}
+        self._trials: list[_Trial] = []
+        self._awaited: deque[_Trial] = deque()
+        self._remaining = self._proofs = 0
+        self._nothing_free = False
+        self._lead_growth = 0.0
+        """The growth that recent leads promised when they began."""
+        self._payoff = 0.0
+        """The share of recent calls on leads that ended in a certificate."""
+        self._owed_to_scouts = 0.0
+
+    def propose(self, remaining: int) -> list[Arm]:
+        self._remaining = remaining
+        trial = next((t for t in self._trials if t.open < t.room), None) or self._begin()
+        trial = trial or next((t for t in self._trials if self._could_use_more(t)), None)
+        if trial is None:
+            return []
+        trial.open += 1
+        self._awaited.append(trial)
+        share = _SCOUTING[0] + (_SCOUTING[1] - _SCOUTING[0]) * min(1.0, 1.5 * self._payoff)
+        owed = self._owed_to_scouts + share - (not trial.lead)
+        self._owed_to_scouts = max(-_MEMORY / 3, min(_MEMORY / 3, owed))
+        return [trial.arm]
+
+    def apply(self, arm: Arm, share: float) -> None:
+        trial = self._awaited.popleft()
+        trial.open -= 1
+        if trial.closed:
+            return
+        trial.draws += 1
+        trial.wager.observe(share)
+        trial.update_belief()
+        if trial.wager.won:
+            self._proofs += 1
+            self._arms.certify(arm, trial.threshold)
+            self._threshold.note(arm, trial.threshold, self._remaining)
+            self._close(trial)
+        elif self._is_worth_more(trial):
+            self._fund(trial)
+        elif trial.open:
+            trial.room = 0
+        else:
+            self._close(trial)
+
+    def _could_use_more(self, trial: _Trial) -> bool:
+        """Keep the batch full in a space with few configurations left to try."""
+        return bool(trial.room) and trial.open < min(
+            trial.wager.fewest_draws_to_win(), 4 * trial.room
+        )
+
+    def _begin(self) -> _Trial | None:
+        if self._nothing_free and self._trials:
+            return None
+        lead = self._owed_to_scouts < 0
+        for kind in (lead, not lead):
+            if candidate := self._proposals.next(lead=kind, last_look=not self._trials):
+                return self._open(candidate, lead=kind)
+        self._nothing_free = True
+        return None
+
+    def _open(self, candidate: Candidate, *, lead: bool) -> _Trial:
+        arms, threshold = self._arms, self._threshold.value
+        # After the threshold has risen, a cell's certified arm stands for its near-copies.
+        arm = arms.certified.get(candidate.cell)
+        if arm is None or not reaches(arm.ceiling, threshold):
+            arm = arms.get(candidate.point, candidate.cell, candidate.ceiling)
+        band = 1 if candidate.margin is None else bisect(_MARGINS, candidate.margin)
+        if (key := (threshold, lead, band)) not in self._priors:
+            self._priors[key] = LearnedPrior(_FIRST_CHANCES[band])
+        trial = _Trial(arm, threshold, self._priors[key], lead=lead)
+        if lead:
+            self._lead_growth += 0.1 * (trial.first_growth - self._lead_growth)
+        self._trials.append(trial)
+        self._proposals.busy.add(arm.cell)
+        self._fund(trial)
+        return trial
+
+    def _is_worth_more(self, trial: _Trial) -> bool:
+        """Compare a trial's pace toward a certificate with that of starting afresh."""
+        belief, wager = trial.belief, trial.wager
+        growth, patience = belief.growth, 1.0
+        if wager.principal:
+            growth *= self._usual_distance / -math.log(max(wager.wealth, 1e-300))
+            patience = _PATIENCE
+        return (
+            growth > patience * trial.first_growth
+            and growth > _PATIENCE * self._lead_growth * belief.chance
+        )
+
+    def _fund(self, trial: _Trial) -> None:
+        """Top up a trial's wager, and decide how many of its draws may be open.
+
+        A wealth of purse × odds / (certificates to come) loses, on average, an equal share of
+        the purse for each of them.
+        """
+        belief, wager, balance = trial.belief, trial.wager, self._purse.balance
+        odds = belief.chance / max(1 - belief.chance, 1e-9)
+        if odds >= _LEAST_ODDS:
+            wanted = balance * odds / self._certificates_to_come() - wager.wealth
+            allowed = _MOST_OF_THE_PURSE * (balance + wager.principal) - wager.principal
+            # Topping up a wager that has nearly won would tie up the purse for little.
+            if (amount := min(wanted, allowed)) > 0.1 * wager.wealth:
+                self._purse.stake(wager, amount, belief.bet_weights())
+        trial.room = min(wager.fewest_draws_to_win(), max(1.0, 0.3 / (1 - belief.mean)))
+
+    def _certificates_to_come(self) -> float:
+        calls = self._arms.calls
+        pace = max(self._proofs / (calls + 1), 0.5 * self._lead_growth / self._usual_distance)
+        # Planning past the budget's end leaves something in the purse for a raised budget.
+        return 4 + pace * (self._remaining + 0.25 * (calls + self._remaining))
+
+    def _close(self, trial: _Trial) -> None:
+        self._purse.settle(trial.wager)
+        if trial.first_visit:
+            trial.source.learn(trial.belief)
+        if trial.lead:
+            self._payoff += -math.expm1(-trial.draws / _MEMORY) * (trial.wager.won - self._payoff)
+        trial.closed = True
+        self._trials.remove(trial)
+        self._proposals.busy.discard(trial.arm.cell)
+        self._nothing_free = False

@@ -1,0 +1,185 @@
+"""Which configuration the default search tries next."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from stopwise.procedures.hunt.arms import Arm, Arms
+from stopwise.procedures.hunt.threshold import Threshold
+from stopwise.procedures.hunt.utility import reaches
+from stopwise.spaces.parameters import Array
+
+_CALLS_PER_TREE = 40
+_SCOUTS = 96
+_LAST_LOOK = 20_000
+_STRANGERS = 100
+_MUTANTS = 200
+_PARENTS = 150
+_SHORTLIST = 8
+_MOST_REPELLING = 300
+_FOREST_DRAWS = 4
+"""How many of an arm's own draws the forest's prediction is worth."""
+_REPULSION_IN_LOG_ODDS = 3.0
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A point, with the predicted log-odds of its mean less those of the threshold."""
+
+    point: Array
+    cell: bytes
+    ceiling: float
+    margin: float | None
+
+
+class Proposals:
+    """Scouts, drawn from the whole space, and leads, which a forest ranks highest.
+
+    `anchors` are points whose utility can reach the threshold, for spaces where few can.
+    """
+
+    def __init__(
+        self,
+        arms: Arms,
+        threshold: Threshold,
+        anchors: Array,
+        repulsion: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._arms, self._space, self._threshold = arms, arms.space, threshold
+        self._anchors, self._repulsion, self._rng = anchors, repulsion, rng
+        self._forest = arms.new_forest(rng)
+        self._renewed_at = 0
+        self._scouts: deque[Candidate] = deque()
+        self._leads: deque[Candidate] = deque()
+        parameters = self._space.parameters.values()
+        self._ordered = np.array([parameter.ordered for parameter in parameters])
+        self._least_step = np.array([0.7 / parameter._count for parameter in parameters])
+        self.busy: set[bytes] = set()
+        """The cells that are being tried."""
+
+    def next(self, *, lead: bool, last_look: bool) -> Candidate | None:
+        """Propose a lead or a scout. With `last_look`, search hard before giving up."""
+        self._renew()
+        if lead:
+            return self._take(self._leads, self._rank_leads) if len(self._forest) else None
+        found = self._take(self._scouts, self._draw_scouts)
+        if found is None and last_look:
+            points = np.concatenate([self._space._sample(_LAST_LOOK, self._rng), self._anchors])
+            found = next(filter(self._is_free, self._candidates(points, None)), None)
+        return found
+
+    def _take(
+        self, queue: deque[Candidate], refill: Callable[[], list[Candidate]]
+    ) -> Candidate | None:
+        for refilled in (False, True):
+            if refilled:
+                queue.extend(refill())
+            while queue:
+                if self._is_free(candidate := queue.popleft()):
+                    return candidate
+        return None
+
+    def _is_free(self, candidate: Candidate) -> bool:
+        threshold = self._threshold.value
+        return (
+            candidate.cell not in self.busy
+            and not self._arms.is_proved(candidate.cell, threshold)
+            and bool(reaches(candidate.ceiling, threshold))
+        )
+
+    def _renew(self) -> None:
+        arms = self._arms
+        if arms.calls >= self._renewed_at + _CALLS_PER_TREE:
+            self._renewed_at = arms.calls
+            self._forest.renew(arms.positions, arms.draws, arms.totals)
+            self._leads.clear()
+
+    def _candidates(self, points: Array, log_odds: Array | None) -> Iterator[Candidate]:
+        ceilings = self._arms.utility.ceilings(points)
+        margins = [None] * len(points) if log_odds is None else log_odds - self._bars(ceilings)
+        return map(Candidate, points, self._space._cells(points), ceilings.tolist(), margins)
+
+    def _bars(self, ceilings: Array) -> Array:
+        bars: Array = logit(np.minimum(self._threshold.value / ceilings, 1))
+        return bars
+
+    def _draw_scouts(self) -> list[Candidate]:
+        points = self._space._sample(_SCOUTS, self._rng)
+        if not reaches(self._arms.utility.ceilings(points), self._threshold.value).any():
+            points = self._mutants(self._space._to_unit(self._anchors), None)
+        if not len(self._forest):
+            return list(self._candidates(points, None))
+        log_odds = self._forest.log_odds(self._forest.leaves(self._space._to_unit(points)))
+        # A scout is followed until it is answered well, so one in a region that is known to be
+        # hard costs many calls. Thinning gives every part of the space about the same number.
+        order = np.argsort(self._rng.exponential(size=len(points)) / expit(-log_odds))
+        kept = order[: len(points) // 3]
+        self._rng.shuffle(kept)
+        return list(self._candidates(points[kept], log_odds[kept]))
+
+    def _rank_leads(self) -> list[Candidate]:
+        arms, forest = self._arms, self._forest
+        merits = arms.cautious_utilities()
+        best = np.argsort(-merits, kind="stable")[: min(_PARENTS, 3 + len(merits) // 8)]
+        parents = arms.positions[best]
+        certified = [arm.index for arm in arms.certified.values()][-_MOST_REPELLING:]
+        repelling = forest.leaves(arms.positions[certified]), np.ones(len(certified))
+
+        leaves = forest.leaves(parents)
+        appeal = expit(forest.log_odds(leaves)) ** 4 / (1 + forest.company(leaves, *repelling))
+        points = np.concatenate(
+            [
+                self._mutants(parents, appeal / appeal.sum()),
+                self._space._sample(_STRANGERS, self._rng),
+                [arms.all[index].point for index in best[:20]],
+            ]
+        )
+        leaves = forest.leaves(self._space._to_unit(points))
+        log_odds = forest.log_odds(leaves)
+        crowding = np.log1p(forest.company(leaves, *repelling))
+        bonus = self._rng.normal(0, 0.1, len(points))
+        bonus -= _REPULSION_IN_LOG_ODDS * self._repulsion * crowding
+        return self._shortlist(list(self._candidates(points, log_odds)), log_odds, bonus)
+
+    def _shortlist(self, pool: list[Candidate], log_odds: Array, bonus: Array) -> list[Candidate]:
+        scores = np.array([candidate.margin for candidate in pool]) + bonus
+        found: dict[bytes, tuple[float, Candidate]] = {}
+        untried = 0
+        for at in np.argsort(-scores, kind="stable").tolist():
+            candidate = pool[at]
+            if candidate.cell in found or not self._is_free(candidate):
+                continue
+            arm = self._arms.find(candidate.point)
+            found[candidate.cell] = scores[at] + _own_evidence(arm, log_odds[at]), candidate
+            untried += arm is None
+            if untried == _SHORTLIST:
+                break
+        ranked = sorted(found.values(), key=lambda entry: -entry[0])
+        return [candidate for _, candidate in ranked[:_SHORTLIST]]
+
+    def _mutants(self, parents: Array, chances: Array | None) -> Array:
+        """Move some coordinates of each parent: a step if they are ordered, anywhere if not."""
+        rng = self._rng
+        unit = parents[rng.choice(len(parents), _MUTANTS, p=chances)]
+        anywhere = rng.random(unit.shape)
+        reach = np.maximum(rng.choice([0.06, 0.15, 0.35], (_MUTANTS, 1)), self._least_step)
+        stepped = np.clip(unit + reach * rng.standard_normal(unit.shape), 0, 1)
+        moved = np.where(self._ordered, stepped, anywhere)
+        rates = rng.uniform(min(0.5, 1 / unit.shape[1]), 0.7, (_MUTANTS, 1))
+        changed = rng.random(unit.shape) < np.where(self._ordered, rates, rates / 2)
+        unit = np.where(np.isnan(unit), anywhere, np.where(changed, moved, unit))
+        points = self._space._from_unit(unit)
+        return points[self._space._allowed(points)]
+
+
+def _own_evidence(arm: Arm | None, log_odds: float) -> float:
+    """Correct the forest's log-odds by an arm's own draws, and for the doubt that they remove."""
+    if arm is None:
+        return 0.0
+    draws = arm.tally.draws
+    mean = (arm.tally.total + _FOREST_DRAWS * expit(log_odds)) / (draws + _FOREST_DRAWS)
+    return float(logit(mean) - log_odds + (1 + draws * mean * (1 - mean)) ** -0.5 - 1)

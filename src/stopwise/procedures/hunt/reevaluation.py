@@ -1,0 +1,51 @@
+"""Asking the top of the list again, on questions that had no part in choosing it."""
+
+import math
+from collections import defaultdict, deque
+
+from stopwise.bounds.chernoff import lower_bound, upper_bound
+from stopwise.procedures.hunt.arms import Arm, Tally
+from stopwise.procedures.hunt.result import Reevaluation
+
+_MOST_ARMS = 10
+_FEWEST_DRAWS = 10
+_MOST_CALLS = 200
+
+
+def default_calls(budget: int) -> int:
+    return min(_MOST_CALLS, budget // 10)
+
+
+class Reevaluator:
+    """Plans fresh draws and counts them. The search never sees their outcomes."""
+
+    def __init__(self) -> None:
+        self.planned: deque[Arm] = deque()
+        self.tallies: defaultdict[Arm, Tally] = defaultdict(Tally)
+
+    def plan(self, ranked: list[Arm], calls: int) -> None:
+        top = ranked[: max(1, min(_MOST_ARMS, calls // _FEWEST_DRAWS))]
+        self.planned = deque(top[at % len(top)] for at in range(calls if top else 0))
+
+    def rows(self, ranked: list[Arm], confidence: float) -> tuple[Reevaluation, ...]:
+        surprise = math.log(2 / (1 - confidence))
+        return tuple(
+            _row(rank, arm, self.tallies[arm], surprise)
+            for rank, arm in enumerate(ranked, 1)
+            if arm in self.tallies
+        )
+
+
+def _row(rank: int, arm: Arm, tally: Tally, surprise: float) -> Reevaluation:
+    at_best = (tally.total + tally.failed) / tally.draws
+    return Reevaluation(
+        rank=rank,
+        config=dict(arm.values),
+        certified=arm.proved is not None,
+        calls=tally.draws,
+        failed=tally.failed,
+        error=tally.error,
+        utility=arm.ceiling * tally.mean,
+        low=arm.ceiling * lower_bound(tally.mean, tally.draws, surprise),
+        high=arm.ceiling * upper_bound(at_best, tally.draws, surprise),
+    )

@@ -1,0 +1,48 @@
+"""The baseline: equal draws on configurations taken at random."""
+
+from collections import deque
+
+import numpy as np
+
+from stopwise.beliefs.hardness import means_above
+from stopwise.bounds.purse import Purse, Wager
+from stopwise.procedures.hunt.arms import Arm, Arms
+from stopwise.procedures.hunt.utility import reaches
+
+_DRAWS_EACH = 10
+
+
+class UniformSearch:
+    """Takes turns among a fixed sample, each tested at an equal share of alpha (Bonferroni)."""
+
+    def __init__(
+        self, arms: Arms, threshold: float, budget: int, alpha: float, rng: np.random.Generator
+    ) -> None:
+        self._arms, self._threshold = arms, threshold
+        count = max(1, budget // _DRAWS_EACH)
+        points = arms.space._sample(5 * count, rng)
+        ceilings = arms.utility.ceilings(points).tolist()
+        chosen: dict[bytes, Arm] = {}
+        for point, cell, ceiling in zip(points, arms.space._cells(points), ceilings, strict=True):
+            if len(chosen) < count and cell not in chosen and reaches(ceiling, threshold):
+                chosen[cell] = arms.get(point, cell, ceiling)
+        self._turns = deque(chosen.values())
+        self._wagers: dict[Arm, Wager] = {}
+        purse = Purse(alpha)
+        for arm in self._turns:
+            alternatives = means_above(threshold / arm.ceiling)
+            self._wagers[arm] = Wager(threshold / arm.ceiling, alternatives)
+            purse.stake(self._wagers[arm], alpha / len(chosen), np.ones(len(alternatives)))
+
+    def propose(self, remaining: int) -> list[Arm]:
+        while self._turns:
+            if (arm := self._turns.popleft()).proved is None:
+                self._turns.append(arm)
+                return [arm]
+        return []
+
+    def apply(self, arm: Arm, share: float) -> None:
+        if arm.proved is None:
+            self._wagers[arm].observe(share)
+            if self._wagers[arm].won:
+                self._arms.certify(arm, self._threshold)

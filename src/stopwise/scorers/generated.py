@@ -1,0 +1,83 @@
+"""A scorer of items, made into a scorer of configurations by a generator."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from stopwise.data.errors import InputError
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.items import Item
+from stopwise.data.outcome import Outcome, as_outcome
+from stopwise.procedures.base import Draw
+from stopwise.scorers.base import BatchScorer, Reply, Scorer, as_scorer
+from stopwise.scorers.chaining import Pending, caught, then
+from stopwise.scorers.preflight import check_items, unpriced
+from stopwise.spaces import Config
+
+Generator = Callable[[Config], Item]
+
+
+class Generated(Scorer):
+    """Scores a fresh question. Its text and answer join the metrics, and so reach the journal."""
+
+    def __init__(self, scorer: Scorer, generator: Generator) -> None:
+        if not callable(generator):
+            raise InputError(
+                f"The generator is {generator!r:.60}. Give a function from a configuration to "
+                "an Item."
+            )
+        self._scorer, self._generator = scorer, generator
+        self.name, self.concurrency = scorer.name, scorer.concurrency
+        self.fingerprint = fingerprint(scorer.fingerprint, as_scorer(generator).fingerprint)  # type: ignore[arg-type]
+
+    def __call__(self, item: Config) -> Pending:
+        question = self._question(item)
+        if isinstance(question, Outcome):
+            return question
+        return then(self._scorer(question), lambda reply: _with_question(reply, question))
+
+    def check_items(self, items: Sequence[Any]) -> None:
+        """Refuse, before any call, questions that the scorer could not handle."""
+        questions = map(self._question, items)
+        check_items(self._scorer, [item for item in questions if isinstance(item, Item)])
+
+    def unpriced(self) -> list[str]:
+        return unpriced(self._scorer)
+
+    def close(self) -> Awaitable[None] | None:
+        return self._scorer.close()
+
+    def _question(self, config: Config) -> Item | Outcome:
+        made = caught(self._generator, config)
+        if isinstance(made, Outcome) and made.failure is not None:
+            return replace(made, failure="generation")
+        if not isinstance(made, Item):
+            raise InputError(
+                f"The generator returned {made!r:.60}. Return a stopwise.Item with the "
+                "question's text and answer."
+            )
+        return made
+
+
+class GeneratedInBatches(Generated, BatchScorer):
+    def score_batch(self, draws: Sequence[Draw]) -> Iterator[tuple[Draw, Reply]]:
+        assert isinstance(self._scorer, BatchScorer)
+        originals, asked = {draw.number: draw for draw in draws}, []
+        for draw in draws:
+            if isinstance(question := self._question(draw.item), Outcome):
+                yield draw, question
+            else:
+                asked.append(replace(draw, item=question))
+        for draw, reply in self._scorer.score_batch(asked):
+            yield originals[draw.number], _with_question(reply, draw.item)
+
+
+def with_generator(scorer: Scorer, generator: Generator) -> Generated:
+    kind = GeneratedInBatches if isinstance(scorer, BatchScorer) else Generated
+    return kind(scorer, generator)
+
+
+def _with_question(reply: Reply, question: Item) -> Outcome:
+    outcome = as_outcome(reply)
+    asked = {"question": question.text or question.id, "answer": question.answer}
+    return replace(outcome, metrics={**asked, **outcome.metrics})
