@@ -85,7 +85,7 @@ def _overridden(shared: EndpointFlags, own: EndpointFlags) -> EndpointFlags:
         # One provider's key must not be sent to another.
         shared = replace(shared, api_key_env=None if is_openai(own.base_url) else "")
     given = {name: value for name, value in vars(own).items() if value is not None}
-    return replace(shared, **given | {"sampling": shared.sampling + own.sampling})
+    return replace(replace(shared, **given), sampling=shared.sampling + own.sampling)
 
 
 def _sampling(flags: EndpointFlags) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from stopwise.cli.model_flags import ConnectionFlags, EndpointFlags, ModelFlags
 from stopwise.data.errors import InputError, listed
 from stopwise.data.items import Items
 from stopwise.data.results import Results
+from stopwise.data.scale import Scale
 from stopwise.scorers import graders
 from stopwise.scorers.base import FunctionScorer, Scorer
 from stopwise.scorers.column import Column
@@ -115,18 +116,18 @@ def _openai(spec: str, context: ModelContext) -> Scorer:
     grader = _grader(context) or context.default_grader or _grader_of_generated(context.items)
     if grader is None:
         raise InputError(f"openai:{endpoint.name} needs a --grader: {_GRADERS}.")
-    return _graded(endpoint, grader, context.flags)
+    return _graded(endpoint, grader, context)
 
 
 def _python(spec: str, context: ModelContext) -> Scorer:
     function, grader = _function(spec), _grader(context)
-    return function if grader is None else _graded(function, grader, context.flags)
+    return function if grader is None else _graded(function, grader, context)
 
 
 def _command(spec: str, context: ModelContext) -> Scorer:
     grader = _grader(context)
     program = _program(spec, context.flags, text=grader is not None)
-    return program if grader is None else _graded(program, grader, context.flags)
+    return program if grader is None else _graded(program, grader, context)
 
 
 def _column(name: str, context: ModelContext) -> Scorer:
@@ -135,7 +136,7 @@ def _column(name: str, context: ModelContext) -> Scorer:
         raise InputError(f"column:{name} needs a --grader: {_GRADERS}.")
     is_remote = (context.flags.grader or "").startswith("judge:openai:")
     responses = Column(name, concurrency=Endpoint.concurrency if is_remote else 1)
-    return _graded(responses, grader, context.flags)
+    return _graded(responses, grader, context)
 
 
 def _manual(column: str, context: ModelContext) -> Scorer:
@@ -163,8 +164,11 @@ def _program(spec: str, flags: ConnectionFlags, *, text: bool) -> Scorer:
     return Command(spec, text=text, timeout=timeout)
 
 
-def _graded(model: Scorer, grader: Grader, flags: ModelFlags) -> Scorer:
-    rules = named_values(flags.on_reply, "--on-reply", "truncated=grade")
+def _graded(model: Scorer, grader: Grader, context: ModelContext) -> Scorer:
+    rules = named_values(context.flags.on_reply, "--on-reply", "truncated=grade")
+    for kind, rule in rules.items():
+        if isinstance(rule, int | float):
+            Scale.declared(context.score_range).check(rule, f"--on-reply {kind}")
     return Graded(model, grader, on_reply=rules)
 
 

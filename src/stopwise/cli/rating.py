@@ -17,6 +17,8 @@ from stopwise.formats.writing import check_destination, write_table
 from stopwise.scorers.manual import Desk
 from stopwise.scorers.sheets import Sheets
 
+_ANSWERED = ("width", "decided")
+
 
 def ask(folder: Path, out: Path | None) -> int:
     """Write the open draws to a new sheet, and print its path."""
@@ -33,10 +35,12 @@ def ask(folder: Path, out: Path | None) -> int:
     with redirect_stdout(said), redirect_stderr(said):
         silent = {"quiet": True, "json": False, "report": None}
         rerun(folder, {ModelFlags: {"desk": desk}, OutputFlags: silent})
-    if not desk.waiting:
+    journal = read_journal(folder)
+    # Once the answer is known, the draws that are still open are not worth a rater's time.
+    if not desk.waiting or journal.stored_result().values["stop_reason"] in _ANSWERED:
         note(f"{said.getvalue()}Nothing is waiting for a rating, so no sheet was written.")
         return Status.DONE
-    write_table(Sheets(read_journal(folder)).rows(desk.waiting), sheet)
+    write_table(Sheets(journal).rows(desk.waiting), sheet)
     print(sheet)
     note(
         f"Rows to rate: {len(desk.waiting):,}. Fill in the rating column, then: "
@@ -53,7 +57,7 @@ def tell(folder: Path, sheet: Path, output: OutputFlags) -> int:
     kept = {record["number"] for record in read_journal(folder).of_type("outcome")}
     taken = len(kept & returned.fresh.keys())
     note(f"Ratings: {taken:,} new, {returned.repeated:,} told before, {returned.blank:,} blank.")
-    if returned.blank:
+    if returned.blank and status == Status.UNDECIDED:
         note("Blank rows stay open. Ratings drawn after them count once they are filled in.")
     if taken < len(returned.fresh):
         note("The run stopped before it took the others. Resume it, then tell this sheet again.")

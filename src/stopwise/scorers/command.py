@@ -60,8 +60,8 @@ class Command(Scorer):
         timeout: float = DEFAULT_TIMEOUT,
         name: str | None = None,
     ) -> None:
-        words = split_words(command) if isinstance(command, str) else map(os.fspath, command)
-        self._arguments = list(words)
+        words = split_words(command) if isinstance(command, str) else command
+        self._arguments = [os.fspath(word) for word in words]
         if not self._arguments:
             raise InputError("The command is empty. Give one, as in command:PROGRAM ARGS.")
         if shutil.which(self._arguments[0]) is None:

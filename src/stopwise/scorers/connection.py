@@ -76,7 +76,8 @@ class Connection:
             sleep=self._sleep,
             reraise=True,
         )
-        return retrying(self._attempt, path, body, read)
+        answer: T = retrying(self._attempt, path, body, read)
+        return answer
 
     def close(self) -> None:
         """Make the calls that are waiting for their turn, or for a retry, give up."""

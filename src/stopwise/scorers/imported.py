@@ -3,7 +3,6 @@
 import sys
 import traceback
 from collections.abc import Callable
-from functools import reduce
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -65,14 +64,16 @@ class Imported:
             ) from error
 
     def _find(self, module: ModuleType) -> Callable[..., Any]:
-        found: Any = reduce(lambda o, n: getattr(o, n, None), self._attribute.split("."), module)
+        found: object = module
+        for name in self._attribute.split("."):
+            found = getattr(found, name, None)
         if not callable(found):
             own = (n for n, v in vars(module).items() if callable(v) and not n.startswith("_"))
             raise InputError(
                 f"python:{self.name}: {getattr(module, '__file__', self._module)} has no function "
                 f"{self._attribute!r}. It has: {listed(own, most=20) or 'none'}."
             )
-        return found  # type: ignore[no-any-return]
+        return found
 
 
 def _place(error: BaseException) -> str:

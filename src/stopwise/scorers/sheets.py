@@ -45,7 +45,7 @@ class Sheets:
         # A ticket ties a row to one draw of one run, and tells a rater nothing about either.
         # The letters in front keep a spreadsheet from taking it for a number or a date.
         run = fingerprint(*(header[k] for k in ("seed", "settings", "fingerprints", "scorers")))
-        self._tickets = {
+        self._tickets: dict[int, str] = {
             d["number"]: "sw-" + fingerprint(run, d["number"], d["role"], d["item"])[:12]
             for d in journal.of_type("draw")
         }
