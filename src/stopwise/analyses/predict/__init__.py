@@ -1,0 +1,1 @@
+"""Every model's score on every task, from sparse and unpaired results."""

@@ -1,0 +1,84 @@
+"""Each cell's scores as a Gaussian observation of its latent score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from stopwise.analyses.predict.board import Board, Floats, Indices, Mask
+from stopwise.analyses.predict.difficulty import Sampling
+
+# The logit is taken on a slightly wider range, so that scores of 0 and 1 stay finite.
+_MARGIN = 0.02
+_EXACT = 1e6
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+
+
+def to_latent(score: Floats) -> Floats:
+    return np.asarray(logit((score + _MARGIN) / (1 + 2 * _MARGIN)))
+
+
+def to_score(latent: Floats) -> Floats:
+    return np.asarray(expit(latent) * (1 + 2 * _MARGIN) - _MARGIN)
+
+
+def score_slope(latent: Floats) -> Floats:
+    return np.asarray(expit(latent) * expit(-latent) * (1 + 2 * _MARGIN))
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """A value and its precision for each cell. Precision 0 means unobserved."""
+
+    value: Floats
+    precision: Floats
+
+    def halfway_to(self, other: "Sites") -> "Sites":
+        """Average in natural parameters, which keeps repeated linearisation from oscillating."""
+        total = self.precision + other.precision
+        weighted = self.precision * self.value + other.precision * other.value
+        return Sites(weighted / np.where(total > 0, total, 1), total / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The mean scores of some models' cells (NaN if none), and how their samples behave."""
+
+    means: Floats
+    measured: Mask
+    sampling: Sampling
+
+    @classmethod
+    def of(cls, board: Board, sampling: Sampling) -> "Evidence":
+        return cls(board.means, board.measured, sampling)
+
+    def of_models(self, models: Indices) -> "Evidence":
+        sampling = Sampling(self.sampling.bias[models], self.sampling.variance[models])
+        return Evidence(self.means[models], self.measured[models], sampling)
+
+    def first_sites(self) -> Sites:
+        """Linearise halfway between each cell's own mean and its task's."""
+        latent = to_latent(np.nan_to_num(self.means, nan=0.5))
+        scored = ~np.isnan(self.means)
+        typical = (latent * scored).sum(axis=0) / (scored.sum(axis=0) + 1)
+        return self.sites((latent + typical) / 2, np.full(latent.shape, 0.5))
+
+    def sites(self, mean: Floats, variance: Floats) -> Sites:
+        """Linearise each sample mean statistically, over the current belief about its cell."""
+        deviation = np.sqrt(np.maximum(variance, 1e-8))
+        scores = to_score(mean[..., None] + deviation[..., None] * _NODES)
+        bias, noise = self.sampling.at(scores)
+        expected = scores + bias
+        centre = expected @ _WEIGHTS
+        spread = expected @ (_WEIGHTS * _NODES)
+        curvature = np.maximum((expected - centre[..., None]) ** 2 @ _WEIGHTS - spread**2, 0)
+        slope = np.maximum(spread / deviation, 1e-3)
+        scored = ~np.isnan(self.means)
+        observed = np.where(scored, self.means, centre)
+        precision = np.minimum(slope**2 / (noise @ _WEIGHTS + curvature + 1e-12), _EXACT)
+        exact = to_latent(np.where(self.measured, self.means, 0.5))
+        return Sites(
+            np.where(self.measured, exact, mean + (observed - centre) / slope),
+            np.where(self.measured, _EXACT, precision * scored),
+        )

@@ -1,0 +1,76 @@
+"""What each method hands back, on the unit scale."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stopwise.analyses.predict.board import Board, Floats, Indices
+
+_FOLDS = 5
+_USUAL_SAMPLE = 4
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Forecast:
+    """A method's predictions for every cell.
+
+    Attributes
+    ----------
+    estimate, low, high
+        Models by tasks.
+    covariance
+        Each model's covariance of errors over its tasks.
+    distances, space
+        Squared distances between models, NaN for those that have no place; and what they are
+        distances in.
+    held_out, without_responses
+        For each setting, the cells as predicted with their family held out: by the method, and
+        by the method given no responses.
+    fit
+        What the method chose from the data.
+    """
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+    covariance: Floats
+    distances: Floats
+    space: str
+    held_out: Mapping[str, Floats] = field(default_factory=dict)
+    without_responses: Mapping[str, Floats] = field(default_factory=dict)
+    fit: Mapping[str, float | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The plan of a cross-validation.
+
+    Attributes
+    ----------
+    family
+        Each model's family, as a number.
+    folds
+        Pairs of training and held-out models. Only scored models take part, and no family is
+        on both sides.
+    sample_size, sample_rows
+        The scores that are left when each cell is cut to the size of a typical sampled one.
+    """
+
+    family: Indices
+    folds: list[tuple[Indices, Indices]]
+    sample_size: int
+    sample_rows: Indices
+
+
+def plan_trial(board: Board, families: list[str], rng: np.random.Generator) -> Trial:
+    """Deal whole families into folds of about equal size."""
+    family = np.unique(families, return_inverse=True)[1]
+    scored = np.flatnonzero(board.scored.any(axis=1))
+    groups = [scored[family[scored] == one] for one in np.unique(family[scored])]
+    folds: list[list[int]] = [[] for _ in range(min(_FOLDS, len(groups)))]
+    for group in sorted(groups, key=len, reverse=True):
+        min(folds, key=len).extend(group)
+    splits = [(np.setdiff1d(scored, fold), np.sort(fold)) for fold in folds]
+    size = int(np.median(board.counts[board.sampled])) if board.sampled.any() else _USUAL_SAMPLE
+    return Trial(family, splits if len(folds) > 1 else [], size, board.draw_rows(size, rng))

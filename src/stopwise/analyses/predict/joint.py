@@ -1,0 +1,147 @@
+"""One Gaussian model of all cells' latent scores.
+
+    latent[m, t] = level[t] + loading[t] · ability[m] + specific[m, t]
+
+Abilities are a Gaussian process over models. Each model's specific strengths are an independent
+draw with one covariance over tasks. Integrating those out leaves a single observation of each
+ability, so the cost is models · tasks³ + models³ and not (models · tasks)³.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise.analyses.predict.board import Floats
+from stopwise.analyses.predict.evidence import Sites
+
+_LEVEL_VARIANCE = 1.5**2
+# Priors, in units of the spread between models or of imagined models' worth of data.
+_LOADING_DEVIATION = 0.35
+_SPECIFIC_SHARE = 0.2
+_OWN_VARIANCE_AFTER = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Tasks:
+    """The parameters of the tasks. `doubt` is the variance left in each level and loading."""
+
+    level: Floats
+    loading: Floats
+    specific: Floats
+    doubt: Floats
+
+    def with_doubt(self) -> "Tasks":
+        """Count the parameters' own uncertainty as further variance, for prediction."""
+        specific = self.specific + np.diag(self.doubt)
+        return Tasks(self.level, self.loading, specific, np.zeros_like(self.doubt))
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """Marginal means and variances."""
+
+    mean: Floats
+    variance: Floats
+
+
+class Conditioned:
+    """The model given `sites`, up to the belief about each ability.
+
+    Attributes
+    ----------
+    precision, shift
+        What each model's own cells say of its ability, in natural parameters.
+    """
+
+    def __init__(self, tasks: Tasks, sites: Sites) -> None:
+        self.tasks, self.sites = tasks, sites
+        self._inverse = noisy_inverse(tasks.specific, sites.precision)
+        self._residual = sites.value - tasks.level
+        self._pull = self._inverse @ tasks.loading
+        self._push = np.einsum("mst,mt->ms", self._inverse, self._residual)
+        self.precision: Floats = self._pull @ tasks.loading
+        self.shift: Floats = self._push @ tasks.loading
+
+    def updated(self, prior: Normal) -> Normal:
+        """Update independent beliefs about the abilities."""
+        variance = 1 / (1 / prior.variance + self.precision)
+        return Normal(variance * (prior.mean / prior.variance + self.shift), variance)
+
+    def cells(self, ability: Normal) -> tuple[Floats, Floats]:
+        """Return the cells' means, and each model's covariance over its tasks."""
+        specific = self.tasks.specific
+        through = self.tasks.loading - self._pull @ specific
+        mean = self.tasks.level + self._push @ specific + through * ability.mean[:, None]
+        covariance = specific - specific @ self._inverse @ specific
+        return mean, covariance + _outer(through, through * ability.variance[:, None])
+
+    def cells_left_out(self, prior: Normal) -> Normal:
+        """Predict each observed cell from the same model's other cells."""
+        ability = self.updated(prior)
+        diagonal = variances(self._inverse) - self._pull**2 * ability.variance[:, None]
+        diagonal = np.where(self.sites.precision > 0, diagonal, np.nan)
+        mean = self.sites.value - (self._push - self._pull * ability.mean[:, None]) / diagonal
+        noise = 1 / np.maximum(self.sites.precision, 1e-300)
+        return Normal(mean, np.maximum(1 / diagonal - noise, 1e-8))
+
+    def refitted(self, ability: Normal, spread: float) -> Tasks:
+        """Take one step of expectation-maximisation, with weak priors on the scale of `spread`."""
+        coefficients, doubt = self._regress(ability, spread)
+        level, loading = np.split(coefficients, 2)
+        return Tasks(level, loading, self._specific(ability, spread), sum(np.split(doubt, 2)))
+
+    def _regress(self, ability: Normal, spread: float) -> tuple[Floats, Floats]:
+        """Fit levels and loadings by generalised least squares, each shrunk to their mean."""
+        size = len(self.tasks.level)
+        moments = np.ones_like(ability.mean), ability.mean, ability.mean**2 + ability.variance
+        plain, once, twice = (np.tensordot(moment, self._inverse, 1) for moment in moments)
+        prior = np.repeat([1 / _LEVEL_VARIANCE, (_LOADING_DEVIATION * spread) ** -2], size)
+        loading = (self.tasks.loading.sum() + spread) / (size + 1)
+        centre = np.repeat([self.tasks.level.mean(), loading], size)
+        weighted = np.einsum("mst,mt->ms", self._inverse, self.sites.value)
+        target = np.concatenate([weighted.sum(axis=0), ability.mean @ weighted])
+        covariance = np.linalg.inv(np.block([[plain, once], [once, twice]]) + np.diag(prior))
+        return covariance @ (target + prior * centre), np.diag(covariance)
+
+    def _specific(self, ability: Normal, spread: float) -> Floats:
+        """Re-estimate the covariance of specific strengths, shrunk towards independence."""
+        old = self.tasks.specific
+        models, size = self._push.shape
+        surprise = self._push - self._pull * ability.mean[:, None]
+        excess = surprise.T @ surprise + self._pull.T @ (self._pull * ability.variance[:, None])
+        # Residuals about fitted levels and loadings are too small by those fits' own variance.
+        precision = self._inverse.sum(axis=0)
+        excess += np.diag((variances(self._inverse) ** 2).sum(axis=0) * self.tasks.doubt)
+        scatter = models * old + old @ (excess - precision) @ old
+        typical = (np.trace(scatter) + 2 * _SPECIFIC_SHARE * spread**2) / (models * size + 2)
+        own = (np.diag(scatter) + _OWN_VARIANCE_AFTER * typical) / (models + _OWN_VARIANCE_AFTER)
+        strength = size + 2 * _OWN_VARIANCE_AFTER
+        return np.asarray((scatter + strength * np.diag(own)) / (models + strength))
+
+
+def first_guess(sites: Sites) -> tuple[Tasks, float]:
+    """Start from moments. Also return the spread between models, which scales the priors."""
+    noise = 1 / np.maximum(sites.precision, 1e-300)
+    weight = (sites.precision > 0) / (1 + noise)
+    level = (weight * sites.value).sum(axis=0) / (weight.sum(axis=0) + 1e-6)
+    excess = np.where(sites.precision > 0, (sites.value - level) ** 2 - noise, 0)
+    freedom = max((weight**2).sum() - (weight.max(axis=0) ** 2).sum(), 0)
+    spread = float(np.sqrt((max(np.sum(weight**2 * excess), 0) + 1) / (freedom + 1)))
+    loading = np.full(len(level), spread * np.sqrt(1 - _SPECIFIC_SHARE))
+    specific = _SPECIFIC_SHARE * spread**2 * np.eye(len(level))
+    return Tasks(level, loading, specific, np.zeros(len(level))), spread
+
+
+def noisy_inverse(covariance: Floats, precision: Floats) -> Floats:
+    """Return (covariance + diag(1 / precision))⁻¹, for precisions that may be 0 or stacked."""
+    root = np.sqrt(precision)
+    scaling = _outer(root, root)
+    return np.asarray(scaling * np.linalg.inv(np.eye(len(covariance)) + scaling * covariance))
+
+
+def variances(covariance: Floats) -> Floats:
+    return np.diagonal(covariance, axis1=-2, axis2=-1)
+
+
+def _outer(left: Floats, right: Floats) -> Floats:
+    return left[..., :, None] * right[..., None, :]

@@ -1,0 +1,64 @@
+"""Responses as vectors, a chunk at a time so that memory stays small."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from stopwise.analyses.predict.board import Board, Floats, Indices
+from stopwise.data.embedder import Embedder, Embeddings
+
+_CHUNK = 2000
+_LENGTH_SHARE = 0.15
+
+
+def embedded(texts: pl.Series, embedder: Embedder) -> Iterator[tuple[slice, Embeddings]]:
+    """Yield which rows, and their vectors."""
+    for start in range(0, len(texts), _CHUNK):
+        yield slice(start, start + _CHUNK), embedder.embed(texts.slice(start, _CHUNK).to_list())
+
+
+def group_sums(groups: Indices, rows: Floats | Embeddings, size: int) -> Floats:
+    """Sum the rows of each of `size` groups."""
+    members = (np.ones(len(groups)), (groups, np.arange(len(groups))))
+    return np.asarray(sparse.csr_array(members, shape=(size, len(groups))) @ rows)
+
+
+def likeness(board: Board, embedder: Embedder) -> Floats:
+    """Return the covariance between models that their responses suggest, about 1 on the diagonal.
+
+    This is the product-kernel affinity with a query kernel of infinite bandwidth, taken after
+    each task's mean response is removed. Models without responses have rows of zeros.
+    """
+    responses, (models, tasks) = board.responses, board.shape
+    if not len(responses):
+        return np.zeros((models, models))
+    task = board.task_of[responses.item]
+    length = np.log1p(responses.text.str.len_chars().to_numpy())
+    by_model = by_task = squares = np.zeros(1)
+    for rows, vectors in embedded(responses.text, embedder):
+        features = np.column_stack([vectors, length[rows]])
+        by_model = by_model + group_sums(responses.model[rows], features, models)
+        by_task = by_task + group_sums(task[rows], features, tasks)
+        squares = squares + (features**2).sum(axis=0)
+    counts = board.per_cell(responses)
+    answered = counts.sum(axis=1)
+    task_means = by_task / np.maximum(counts.sum(axis=0), 1)[:, None]
+    profiles = (by_model - counts @ task_means) / np.maximum(answered, 1)[:, None]
+    noise = np.maximum(squares - (by_task * task_means).sum(axis=0), 0) / len(responses)
+    content = _gram(profiles[:, :-1], noise[:-1], answered)
+    return (1 - _LENGTH_SHARE) * content + _LENGTH_SHARE * _gram(
+        profiles[:, -1:], noise[-1:], answered
+    )
+
+
+def _gram(profiles: Floats, noise: Floats, answered: Floats) -> Floats:
+    """Dot products of centred profiles, each feature in units of its spread over responses."""
+    present = answered > 0
+    if noise.mean() < 1e-10:
+        return np.zeros((len(profiles), len(profiles)))
+    centred = (profiles - profiles[present].mean(axis=0)) * present[:, None]
+    scaled = centred / np.sqrt(noise + noise.mean())
+    gram = scaled @ scaled.T
+    return np.asarray(gram / max(np.average(np.diag(gram), weights=answered), 1e-12))

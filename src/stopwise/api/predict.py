@@ -1,0 +1,100 @@
+"""`predict`: fill the gaps in a leaderboard from results already paid for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stopwise.analyses.predict.analysis import METHODS, analyse
+from stopwise.analyses.predict.board import lay_out
+from stopwise.analyses.predict.result import PredictResult
+from stopwise.data.checks import check_between
+from stopwise.data.embedder import Embedder
+from stopwise.data.errors import check_choice, warn
+from stopwise.data.families import assign_families
+from stopwise.data.scale import Scale
+from stopwise.embeddings import load_embedder
+from stopwise.formats.reading import read_items, read_results
+from stopwise.procedures.base import Rng, seed_from
+
+
+def predict(
+    results: Any,
+    items: Any = None,
+    *,
+    method: str = "default",
+    families: Mapping[str, str] | None = None,
+    embedder: str | Embedder = "hashed",
+    confidence: float = 0.95,
+    score_range: Sequence[float] = (0, 1),
+    lower_is_better: bool = False,
+    rng: Rng = 0,
+) -> PredictResult:
+    """Give every model's score on every task, from sparse and unpaired results.
+
+    The quantity is a model's mean score over all of a task's items. No model is called. Fully
+    scored cells are exact. For the others the promise is model-based: each interval assumes that
+    the model resembles the scored ones, and that nothing is missing because of how it would
+    have scored. The result reports its own error with whole families held out.
+
+    Parameters
+    ----------
+    results
+        Anything that `read_results` takes. Models may have answered different items, skipped
+        tasks, or have responses without scores. Repeats and phrasings of an item are averaged.
+    items
+        Anything that `read_items` takes: all the items of each task. Without it, a task is the
+        items that any model answered.
+    method
+        ``"default"`` puts scores, item difficulty and responses into one model. ``"pkps"`` is
+        the published method, and ``"dkps"`` its special case that compares only shared items.
+    families
+        The family of each model. Those not named are guessed from their names.
+    embedder
+        ``"hashed"``, ``"onnx:NAME"``, ``"openai:NAME"``, ``"vectors:PATH"`` or an `Embedder`.
+    confidence
+        The level of each interval.
+    score_range, lower_is_better
+        The scale of the scores. Results are given in the same units.
+    rng
+        Seeds the subsamples, so that by default the same input gives the same result.
+
+    Returns
+    -------
+    PredictResult
+        With `cells`, `models`, `validation` and `run_next`.
+
+    References
+    ----------
+    Helm, Ghosh, Johnson and Priebe, "Benchmark Prediction with Sparse and Unpaired Cached
+    Responses".
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> rows = [
+    ...     (model, task, f"q{i}", float(i < right))
+    ...     for model, right in zip("abcdef", (4, 6, 8, 12, 14, 16))
+    ...     for task in ("math", "code")
+    ...     for i in range(20)
+    ...     if (model, task) != ("e", "code")
+    ... ]
+    >>> table = pl.DataFrame(rows, schema=["model", "task", "item", "score"], orient="row")
+    >>> (gap,) = [cell for cell in predict(table).cells if cell.mark == "predicted"]
+    >>> gap.model, gap.task, round(gap.estimate, 1)
+    ('e', 'code', 0.7)
+    """
+    check_choice("method", method, METHODS)
+    confidence = check_between("confidence", confidence, 0, 1)
+    scale = Scale.declared(score_range, lower_is_better)
+    board = lay_out(read_results(results), None if items is None else read_items(items), scale)
+    result = analyse(
+        board,
+        method=method,
+        families=assign_families(board.models, families),
+        embedder=load_embedder(embedder),
+        scale=scale,
+        confidence=confidence,
+        seed=seed_from(rng),
+    )
+    for message in result.warnings:
+        warn(message)
+    return result

@@ -1,0 +1,81 @@
+"""``stopwise predict``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from stopwise.cli.embedder_flags import EmbedderFlags
+from stopwise.cli.flags import OutputFlags, ScaleFlags
+from stopwise.cli.read_flags import ReadFlags
+from stopwise.data.errors import InputError
+
+
+def command(
+    results: list[Path],
+    /,
+    *,
+    items: str | None = None,
+    method: Literal["default", "pkps", "dkps"] = "default",
+    families: Annotated[Path | None, Parameter(metavar="FILE")] = None,
+    out: Annotated[Path | None, Parameter(metavar="FILE")] = None,
+    confidence: float = 0.95,
+    seed: int = 0,
+    scale: ScaleFlags = ScaleFlags(),
+    embedding: EmbedderFlags = EmbedderFlags(),
+    reading: ReadFlags = ReadFlags(),
+    output: OutputFlags = OutputFlags(),
+) -> int:
+    """Fill the gaps in a leaderboard from results already paid for.
+
+    Parameters
+    ----------
+    results
+        Files or folders of results, with or without responses.
+    items
+        All the items of each task. Without it, a task is the items that any model answered.
+    method
+        pkps is the published method, and dkps its special case for shared items.
+    families
+        A table with the columns model and family. By default, families are guessed from names.
+    out
+        Also write every cell to this CSV, JSON Lines or Parquet file.
+    confidence
+        The level of the intervals.
+    seed
+        Seeds the subsamples.
+    """
+    from stopwise.api.predict import predict
+    from stopwise.cli.output import check_output, present
+    from stopwise.formats.reading import read_items, read_results
+    from stopwise.formats.writing import check_destination, write_table
+
+    check_output(output)
+    if out is not None:
+        check_destination(out)
+        inputs = [*results, *filter(None, (items, families))]
+        if any(Path(path).resolve() == out.resolve() for path in inputs):
+            raise InputError(f"{out}: --out would overwrite an input. Choose another file.")
+    result = predict(
+        read_results(results, **reading.as_options()),
+        None if items is None else read_items(items, **reading.as_item_options()),
+        method=method,
+        families=None if families is None else _read_families(families),
+        embedder=embedding.load(),
+        confidence=confidence,
+        rng=seed,
+        **scale.as_options(),
+    )
+    if out is not None:
+        write_table(result.to_dict()["cells"], out)
+    return present(result, output)
+
+
+def _read_families(path: Path) -> dict[str, str]:
+    from stopwise.formats.tables import read_rows
+
+    families: dict[str, str] = {}
+    for place, row in read_rows(path, ("model", "family")):
+        if row["family"] and families.setdefault(row["model"], row["family"]) != row["family"]:
+            raise InputError(f"{place}: {row['model']!r} is in two families. Keep one.")
+    return families
