@@ -10,17 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from stopwise.api.execution import CommandRun
+from stopwise.cli.chatter import chatter_to_stderr
 from stopwise.cli.flags import OutputFlags, PoolFlags, RunFlags
+from stopwise.cli.harnesses import is_harness, load_harness_scorer, load_task
 from stopwise.cli.model_flags import ModelFlags
 from stopwise.cli.models import ModelContext, load_scorer
 from stopwise.cli.output import check_output, note, present
 from stopwise.cli.progress import progress_line
 from stopwise.cli.read_flags import ReadFlags
+from stopwise.data.errors import InputError
 from stopwise.data.items import Items
 from stopwise.data.results import Results, of_models
 from stopwise.data.verb_result import VerbResult
 from stopwise.formats.journal import FILE_NAME
 from stopwise.formats.reading import read_items, read_results
+from stopwise.harnesses.base import HarnessScorer
 from stopwise.scorers.base import Scorer
 from stopwise.scorers.replay import Replay
 
@@ -45,12 +49,19 @@ def load_inputs(
     def read(paths: Sequence[Path]) -> Results:
         return read_once(tuple(paths))
 
-    questions = read_items(items, **reading.as_item_options())
-    scorers = {
-        role: load_scorer(spec, ModelContext(role=role, flags=model, items=questions, read=read))
-        for role, spec in {"model": model.model, **others}.items()
-        if spec is not None
-    }
+    def load(role: str, spec: str) -> Scorer:
+        if task is not None and is_harness(spec):
+            return load_harness_scorer(spec, task, model, role)
+        context = ModelContext(
+            role=role, flags=model, items=questions, read=read, score_range=pool.score_range
+        )
+        return load_scorer(spec, context)
+
+    specs = {r: spec for r, spec in {"model": model.model, **others}.items() if spec is not None}
+    with chatter_to_stderr():
+        task = load_task(items, specs.values(), model, reading.metric)
+        questions = task.items if task else read_items(items, **reading.as_item_options())
+        scorers = {role: load(role, spec) for role, spec in specs.items()}
     history = _without_replayed(read(pool.history), scorers) if pool.history else None
     return Inputs(questions, scorers, {"history": history, **pool.as_options()})
 
@@ -77,7 +88,11 @@ def run_verb(
         note(f"Going on with the run in {folder}.")
     if run.budget is not None:
         options["budget"] = run.budget
+    for given in (*inputs, *options.values()):
+        if isinstance(given, HarnessScorer):
+            _attach(given, run, folder)
     with ExitStack() as stack:
+        stack.enter_context(chatter_to_stderr())
         stack.callback(_say_where, folder, made_here=not folder.exists())
         if run.scheduler is not None:
             from stopwise.running.cluster import dask_executor
@@ -97,6 +112,14 @@ def run_verb(
             progress=None if output.quiet else stack.enter_context(progress_line()),
         )
     return present(result, output, folder)
+
+
+def _attach(scorer: HarnessScorer, run: RunFlags, folder: Path) -> None:
+    if run.scheduler is not None:
+        raise InputError("A harness makes its calls in this process. Leave --scheduler out.")
+    if scorer.log_dir is not None:
+        # Among the user's logs they would change the history, and the run could not be resumed.
+        scorer.log_dir = folder.resolve() / "inspect"
 
 
 def _new_folder(verb: str) -> Path:

@@ -1,1 +1,5 @@
-"""Tasks of other harnesses, run under our stopping rules."""
+"""Tasks of other evaluation harnesses, run unchanged under stopwise's stopping rules."""
+
+import lazy_loader as _lazy_loader
+
+__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,103 @@
+"""From a command line that names an Inspect or lm-eval task to its items and scorers."""
+
+import re
+from collections.abc import Collection, Iterable
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from stopwise.cli.endpoints import _overridden, _own_flags, inherited, named_values
+from stopwise.cli.model_flags import EndpointFlags, ModelFlags
+from stopwise.data.errors import InputError
+from stopwise.harnesses.base import Metric, is_secret
+from stopwise.harnesses.inspect_task import InspectTask
+from stopwise.harnesses.lm_eval_task import LmEvalTask
+from stopwise.scorers.base import Scorer
+from stopwise.scorers.command import split_words
+from stopwise.scorers.credentials import checked_url
+
+Task = InspectTask | LmEvalTask
+
+_KINDS = ("inspect", "lm-eval")
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".eval")
+_PYTHON_WORDS = {"True": True, "False": False, "None": None}
+# The task, or the harness's own configuration, decides these.
+_NEVER_USED = ("grader", "rubric", "on_reply", "system", "prompt", "api_key_env", "rate_limit")
+
+
+def is_harness(spec: str) -> bool:
+    return spec.partition(":")[0] in _KINDS
+
+
+def load_task(items: str, specs: Collection[str], flags: ModelFlags, metric: Metric) -> Task | None:
+    """Load `items` as a task if a harness is to run it, or if it can be nothing else."""
+    kinds = {spec.partition(":")[0] for spec in specs if is_harness(spec)}
+    if len(kinds) > 1:
+        raise InputError("Inspect and lm-eval cannot run the same task. Give models of one.")
+    if not kinds and not re.search(r"\.py(@\w+)?$", items):
+        _refuse(flags, ("task_arg", "model_arg", "model_role"), "needs a harness's task and model")
+        return None
+    if items.lower().endswith(_TABLES) and Path(items).is_file():
+        raise InputError(
+            f"{items}: with {min(kinds)}: models, give the harness's task in place of a table or "
+            "a log, such as task.py for Inspect or gsm8k for lm-eval."
+        )
+    if all(is_harness(spec) or spec.startswith("replay:") for spec in specs):
+        _refuse(flags, _NEVER_USED, "has no effect on a harness's task")
+    args = _arguments(flags.task_arg, "--task-arg")
+    if "lm-eval" in kinds:
+        _refuse(flags, ("model_role",), "has no effect on lm-eval")
+        return LmEvalTask(items, args=args, metric=metric)
+    roles = named_values(flags.model_role, "--model-role", "grader=openai/gpt-4o")
+    return InspectTask(items, args=args, metric=metric, model_roles=roles)
+
+
+def load_harness_scorer(spec: str, task: Task, shared: ModelFlags, role: str) -> Scorer:
+    """Load ``KIND:MODEL [NAME=VALUE]... [FLAGS]``."""
+    kind, _, rest = spec.partition(":")
+    model, *words = split_words(rest) or [""]
+    if not model or "=" in model:
+        example = "inspect:openai/gpt-4o" if kind == "inspect" else "'lm-eval:hf pretrained=gpt2'"
+        raise InputError(f"--{role} does not start with a model's name. Write it like {example}.")
+    pairs = list(takewhile(lambda word: not word.startswith("-"), words))
+    own = _own_flags(model, words[len(pairs) :])
+    _refuse(own, _NEVER_USED, "has no effect on a harness's task")
+    flags = _overridden(inherited(shared, EndpointFlags), own)
+    args = _given(base_url=flags.base_url) | _arguments([*shared.model_arg, *pairs], "--model-arg")
+    if "base_url" in args:
+        checked_url(str(args["base_url"]))
+    sampling = _given(temperature=flags.temperature) | _arguments(flags.sampling, "--sampling")
+    retries = None if flags.attempts is None else flags.attempts - 1
+    timeout = None if flags.timeout is None else round(flags.timeout)
+    if isinstance(task, InspectTask):
+        limits = _given(max_tokens=flags.reply_tokens, max_retries=retries, attempt_timeout=timeout)
+        scorer = task.scorer(model, args=args, generate=limits | sampling, prices=flags.price)
+    else:
+        _refuse(flags, ("price",), "has no effect on lm-eval, which counts no tokens")
+        args = _given(max_retries=flags.attempts, timeout=timeout) | args
+        generate = _given(max_gen_toks=flags.reply_tokens) | sampling
+        scorer = task.scorer(model, args=args, generate=generate)
+    scorer.name = own.name or (shared.name if role == "model" else None) or scorer.name
+    return scorer
+
+
+def _arguments(pairs: Iterable[str], flag: str) -> dict[str, Any]:
+    """Read pairs, which may be joined by commas as lm-eval's users write them."""
+    single = tuple(pair for joined in pairs for pair in re.split(r",(?=\w+=)", joined))
+    values = named_values(single, flag, "name=value")
+    if secret := next(filter(is_secret, values), None):
+        raise InputError(
+            f"The argument {secret} looks like a credential, and the journal would store it. "
+            "Put it in the environment variable that the harness reads."
+        )
+    return {k: _PYTHON_WORDS.get(v, v) if isinstance(v, str) else v for k, v in values.items()}
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _refuse(flags: object, names: Iterable[str], reason: str) -> None:
+    for name in names:
+        if getattr(flags, name, None):
+            raise InputError(f"--{name.replace('_', '-')} {reason}. Leave it out.")

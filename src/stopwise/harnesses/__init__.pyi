@@ -1,0 +1,2 @@
+from .inspect_task import InspectTask as InspectTask
+from .lm_eval_task import LmEvalTask as LmEvalTask

@@ -1,0 +1,86 @@
+"""What the harnesses share."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from stopwise.data.errors import InputError, StopwiseError
+from stopwise.data.items import Item
+from stopwise.data.outcome import Outcome
+from stopwise.formats.logs.base import Sample
+from stopwise.scorers.base import Scorer
+from stopwise.scorers.credentials import redacted
+
+Metric = str | Sequence[str] | None
+
+_SECRET = re.compile(r"(^|[_-])(key|token|secret|password|headers?)$", re.IGNORECASE)
+_SPECIAL_TOKEN = re.compile(r"(bos|eos|pad|end|start|prefix)_token$")
+
+
+class HarnessScorer(Scorer):
+    """A model as a harness runs it on one of its tasks."""
+
+    log_dir: Path | None = None
+    """Where the harness writes logs of its own, if it does."""
+
+    def check_items(self, items: Sequence[Any]) -> None:
+        """A task's own items can all be asked."""
+
+    def unpriced(self) -> list[str]:
+        """Name the models whose calls cost an unknown amount."""
+        return [self.name]
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("A harness makes its calls in this process. Leave the executor out.")
+
+
+def is_secret(name: str) -> bool:
+    """Whether an argument of this name is likely to hold a credential."""
+    return bool(_SECRET.search(name)) and not _SPECIAL_TOKEN.search(name)
+
+
+def identifying(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep what a fingerprint may be made from: no credential, and no object's address."""
+    return {name: _plain(value) for name, value in arguments.items() if not is_secret(name)}
+
+
+@contextmanager
+def explained(what: str, kind: type[StopwiseError] = InputError) -> Iterator[None]:
+    """Turn an error of the harness, or of the user's task, into a message that starts `what`."""
+    try:
+        yield
+    except StopwiseError:
+        raise
+    except Exception as error:
+        raise kind(redacted(f"{what}: {type(error).__name__}: {error}".strip())) from error
+
+
+def item_from(sample: Sample, task: str) -> Item:
+    """Describe a question as the reader of the harness's logs does."""
+    return Item(sample.item, task=task, text=sample.text, answer=sample.answer)
+
+
+def scored(sample: Sample, metric: str, **usage: Any) -> Outcome:
+    """Take one metric of a sample as the call's score. A missing one is a failed call."""
+    score = sample.scores.get(metric)
+    if score is None:
+        message = f"the harness gave no number for {metric}"
+        return Outcome(failure="unscored", message=message, response=sample.response, **usage)
+    others = {name: value for name, value in sample.scores.items() if name != metric}
+    return Outcome(score, response=sample.response, metrics=others, **usage)
+
+
+def foreign_item(item: object, source: str) -> InputError:
+    return InputError(f"{item!r:.80} is not among the items of {source}. Pass the task's items.")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return identifying({str(name): entry for name, entry in value.items()})
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return getattr(value, "__qualname__", type(value).__qualname__)

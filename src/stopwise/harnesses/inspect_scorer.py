@@ -1,0 +1,114 @@
+"""Scoring an item by running its sample in Inspect."""
+
+import copy
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from inspect_ai.model import GenerateConfig, get_model, get_model_info
+
+from stopwise.data.errors import InputError, listed
+from stopwise.data.items import Item
+from stopwise.data.outcome import Outcome
+from stopwise.formats.logs.inspect_ai import read_sample
+from stopwise.formats.metrics import choose_metric
+from stopwise.harnesses.base import HarnessScorer, Metric, explained, foreign_item, scored
+from stopwise.harnesses.inspect_feed import Feed
+from stopwise.scorers.credentials import redacted
+
+# Left alone, Inspect retries for ever, and a run on a dead endpoint would never say so.
+_RETRIES = 5
+
+
+class InspectScorer(HarnessScorer):
+    """Runs samples of `tasks`, which have their model. Logs go to `log_dir`."""
+
+    concurrency = 10
+    log_dir: Path
+
+    def __init__(
+        self,
+        tasks: Mapping[str, Any],
+        *,
+        fingerprint: str,
+        metric: Metric,
+        prices: tuple[float, float] | None,
+        log_dir: Path,
+    ) -> None:
+        self._model = next(iter(tasks.values())).model
+        self.name, self.fingerprint, self.log_dir = str(self._model), fingerprint, log_dir
+        self._prices = prices
+        self._tasks, self._wanted = tasks, metric
+        self._samples = {(n, str(s.id)): s for n, task in tasks.items() for s in task.dataset}
+        self._metrics: dict[str, str] = {}
+        self._feeds: dict[str, Feed] = {}
+
+    async def __call__(self, item: Item) -> Outcome:
+        sample = self._samples.get((item.task, item.id)) if isinstance(item, Item) else None
+        if sample is None:
+            raise foreign_item(item, "the Inspect task")
+        if item.task not in self._feeds:
+            self._feeds[item.task] = Feed(self._tasks[item.task], self.log_dir)
+        return self._outcome(await self._feeds[item.task].run(sample), item.task)
+
+    async def close(self) -> None:
+        while self._feeds:
+            await self._feeds.popitem()[1].close()
+
+    def unpriced(self) -> list[str]:
+        known = getattr(get_model_info(self._model), "cost", None)
+        return [] if self._prices or known else [self.name]
+
+    def _cost(self, model: str, used: Any) -> float:
+        if self._prices is None or model != str(self._model):
+            return float(used.total_cost or 0.0)
+        # Inspect counts cached input apart from the rest.
+        read = used.total_tokens - used.output_tokens
+        return float(read * self._prices[0] + used.output_tokens * self._prices[1]) / 1e6
+
+    def _outcome(self, logged: Any, task: str) -> Outcome:
+        usage: dict[str, Any] = {
+            "tokens": sum(used.total_tokens for used in logged.model_usage.values()),
+            "cost": sum(self._cost(name, used) for name, used in logged.model_usage.items()),
+        }
+        if logged.error is not None:
+            # Inspect retries only what never brought an answer.
+            if gave_up := re.match(r"RetryError\(.* raised (\w+)", logged.error.message):
+                return Outcome(failure="connection", message=f"{gave_up[1]}, every time", **usage)
+            return Outcome(failure="error", message=redacted(logged.error.message)[:500], **usage)
+        fields = {"id", "output", "scores"}
+        sample = read_sample(logged.model_dump(mode="json", include=fields, fallback=str))
+        if task not in self._metrics and any(s is not None for s in sample.scores.values()):
+            names = sorted({*sample.scores})
+            self._metrics[task] = choose_metric(names, self._wanted, f"The task {task}")
+        return scored(sample, self._metrics.get(task, "any scorer"), **usage)
+
+
+def generate_config(fields: Mapping[str, Any]) -> Any:
+    if unknown := sorted(fields.keys() - GenerateConfig.model_fields.keys()):
+        raise InputError(
+            f"Inspect has no generation setting {listed(unknown)}. "
+            "Name a field of its GenerateConfig, such as temperature or max_tokens."
+        )
+    with explained("Inspect refuses the generation settings"):
+        return GenerateConfig(**fields)
+
+
+def uncached_model(model: Any, args: Mapping[str, Any]) -> Any:
+    """Load a model that never answers from Inspect's cache, whatever a solver asks for.
+
+    A cached answer is no new draw: an interval over reruns would shrink on copies.
+    """
+    if args and not isinstance(model, str):
+        raise InputError("A Model that is already built takes no args. Give its name instead.")
+    with explained(f"Inspect could not load the model {model}"):
+        live = copy.copy(get_model(model, memoize=False, **args))
+    live.config = GenerateConfig(max_retries=_RETRIES).merge(live.config)
+
+    async def generate(*arguments: Any, **options: Any) -> Any:
+        # `cache` is the fifth argument.
+        return await type(live).generate(live, *arguments[:4], **options | {"cache": False})
+
+    live.generate = generate
+    return live

@@ -1,0 +1,243 @@
+"""A task of lm-evaluation-harness as items and scorers."""
+
+import copy
+import os
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stopwise.data.errors import InputError, listed, needs_extra, warn
+from stopwise.data.fingerprint import fingerprint
+from stopwise.data.items import Item, Items
+from stopwise.formats.logs.lm_eval import model_name, read_sample
+from stopwise.formats.metrics import choose_metric
+from stopwise.harnesses.base import Metric, explained, identifying, item_from
+from stopwise.harnesses.lm_eval_scorer import LmEvalScorer, no_progress_bars
+from stopwise.scorers.base import Scorer
+
+# The seeds that lm-eval starts with, on which shuffled choices and few-shot examples depend.
+_PYTHON_SEED, _OTHER_SEED = 0, 1234
+_ARGS = {
+    "num_fewshot": None,
+    "system_instruction": None,
+    "apply_chat_template": False,
+    "fewshot_as_multiturn": True,
+    "fewshot_random_seed": _OTHER_SEED,
+    "confirm_run_unsafe_code": False,
+    "include_path": None,
+    "metadata": None,
+}
+_FOR_SPEED_ALONE = ("batch_size", "max_batch_size", "device", "num_concurrent", "max_retries")
+
+
+class LmEvalTask:
+    """Unchanged tasks of lm-evaluation-harness. Needs the ``lm-eval`` extra.
+
+    One call is one document, with the prompt that it has in a full run.
+
+    Parameters
+    ----------
+    task
+        The name of a task, group or tag, or a YAML file; several, in a list or joined by commas.
+    args
+        Any of ``num_fewshot``, ``system_instruction``, ``apply_chat_template``,
+        ``fewshot_as_multiturn``, ``fewshot_random_seed``, ``confirm_run_unsafe_code``,
+        ``include_path`` and ``metadata``, as ``simple_evaluate`` and ``TaskManager`` take them.
+    metric
+        The metric to use, or ``metric,filter``, where the task has several.
+
+    Attributes
+    ----------
+    items
+        The documents, with the task names and ids that they have in lm-eval's logs.
+    """
+
+    def __init__(
+        self,
+        task: str | os.PathLike[str] | Sequence[str],
+        *,
+        args: Mapping[str, Any] | None = None,
+        metric: Metric = None,
+    ) -> None:
+        if unknown := sorted((args or {}).keys() - _ARGS.keys()):
+            raise InputError(
+                f"An lm-eval task has no argument {listed(unknown)}. "
+                f"It takes {listed(_ARGS, most=20)}."
+            )
+        self._args: dict[str, Any] = {**_ARGS, **(args or {})}
+        self._metric = metric
+        names = os.fspath(task).split(",") if isinstance(task, str | os.PathLike) else list(task)
+        source = ",".join(names)
+        with _as_in_a_full_run(), explained(f"{source}: lm-eval could not load the task"):
+            loaded = _load(names, self._args)
+            self._tasks: dict[str, Any] = loaded["tasks"]
+            self.items = Items(
+                (item for name, leaf in self._tasks.items() for item in _items(name, leaf)),
+                source=source,
+            )
+        for leaf in self._tasks.values():
+            # As in lm-eval, a task that asks for no examples gets none.
+            if self._args["num_fewshot"] is not None and leaf.get_config("num_fewshot") != 0:
+                leaf.set_config(key="num_fewshot", value=self._args["num_fewshot"])
+        for name, group in loaded["groups"].items():
+            if not all(entry.weight_by_size for entry in group.aggregate_metric_list or ()):
+                warn(
+                    f"lm-eval gives the parts of {name} equal weight; stopwise weights documents "
+                    "equally unless task weights say otherwise (--task-weights equal)."
+                )
+
+    def scorer(
+        self,
+        model: Any,
+        *,
+        args: Mapping[str, Any] | None = None,
+        generate: Mapping[str, Any] | None = None,
+    ) -> Scorer:
+        """Return the scorer that runs these tasks on a model, which is loaded here, once.
+
+        Parameters
+        ----------
+        model
+            A kind of model that lm-eval knows, such as ``hf`` or ``vllm``, or an ``LM``.
+        args
+            Its ``model_args``, such as ``pretrained``, with ``batch_size`` and ``device``. With
+            an ``LM`` they only name it, in the journal and in history.
+        generate
+            Generation settings, as in ``gen_kwargs``. They override the task's.
+        """
+        metrics = {name: _metric(name, leaf, self._metric) for name, leaf in self._tasks.items()}
+        args, generate = dict(args or {}), dict(generate or {})
+        kind = model if isinstance(model, str) else type(model).__qualname__
+        lm = _model(model, args) if isinstance(model, str) else model
+        for name, leaf in self._tasks.items():
+            self._check_runnable(name, leaf, lm)
+        digest = fingerprint(
+            "lm-eval",
+            kind,
+            identifying({k: v for k, v in args.items() if k not in _FOR_SPEED_ALONE}),
+            identifying(generate),
+            identifying(self._args | {"include_path": None}),
+            metrics,
+            {name: _settings(leaf) for name, leaf in self._tasks.items()},
+        )
+        return LmEvalScorer(
+            lm,
+            lambda name: self._with_requests(name, lm),
+            metrics=metrics,
+            generate=generate,
+            name=model_name({"config": {"model": kind, "model_args": args}}) or kind,
+            fingerprint=digest,
+        )
+
+    def _check_runnable(self, name: str, leaf: Any, lm: Any) -> None:
+        if getattr(leaf, "UNSAFE_CODE", False) and not self._args["confirm_run_unsafe_code"]:
+            raise InputError(
+                f"The task {name} runs code that the model writes. To allow that, give it the "
+                "argument confirm_run_unsafe_code=true."
+            )
+        if getattr(leaf, "MULTIMODAL", False) and not getattr(lm, "MULTIMODAL", False):
+            raise InputError(f"The task {name} is multimodal. Give a model that is too.")
+        if getattr(lm, "world_size", 1) > 1:
+            raise InputError("stopwise runs lm-eval in one process. Start it without a launcher.")
+
+    def _with_requests(self, name: str, lm: Any) -> Any:
+        """Build every document's requests.
+
+        Few-shot examples come from one random stream, in document order. Requests built for a
+        subset, as lm-eval's ``samples`` option builds them, would have other prompts.
+        """
+        leaf, args = copy.copy(self._tasks[name]), self._args
+        chat = args["apply_chat_template"]
+        with _as_in_a_full_run(), explained(f"lm-eval could not build the prompts of {name}"):
+            leaf.set_fewshot_seed(seed=args["fewshot_random_seed"])
+            if chat:
+                lm.chat_template(chat)
+            leaf.build_all_requests(
+                system_instruction=args["system_instruction"],
+                apply_chat_template=bool(chat),
+                fewshot_as_multiturn=args["fewshot_as_multiturn"],
+                chat_template=lm.apply_chat_template if chat else None,
+                tokenizer_name=getattr(lm, "tokenizer_name", "") if chat else "",
+            )
+        return leaf
+
+
+@contextmanager
+def _as_in_a_full_run() -> Iterator[None]:
+    """Seed the global generators as lm-eval does, then give the caller's streams back."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(_PYTHON_SEED)
+    np.random.seed(_OTHER_SEED)
+    try:
+        with needs_extra("lm-eval"):
+            import lm_eval  # noqa: F401
+        with no_progress_bars():
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def _load(names: list[str], args: Mapping[str, Any]) -> Any:
+    from lm_eval.tasks import TaskManager
+
+    own = {"include_path": args["include_path"], "metadata": args["metadata"]}
+    # Indexing the thousands of built-in tasks takes seconds, which the user's own rarely need.
+    local = TaskManager(include_defaults=False, **own)
+    if all(Path(n).is_file() or n in (*local.all_subtasks, *local.all_groups) for n in names):
+        with suppress(Exception):
+            loaded = local.load(names)
+            # That mark is on a group's member that the index does not hold.
+            if not any("::" in name for name in loaded["tasks"]):
+                return loaded
+    return TaskManager(**own).load(names)
+
+
+def _items(name: str, leaf: Any) -> Iterator[Item]:
+    for place, doc in enumerate(leaf.eval_docs):
+        # Without few-shot examples, which are no part of the question.
+        built = leaf.construct_requests(
+            doc=doc,
+            ctx=leaf.fewshot_context(doc, num_fewshot=0),
+            metadata=(name, place, 1),
+            apply_chat_template=False,
+            chat_template=None,
+        )
+        requests = built if isinstance(built, list) else [built]
+        row = {"doc_id": place, "doc": doc, "target": leaf.doc_to_target(doc)}
+        row["arguments"] = [request.args for request in requests]
+        yield item_from(read_sample(row), name)
+
+
+def _metric(name: str, leaf: Any, wanted: Metric) -> str:
+    aggregations = leaf.aggregation()
+    filters = [ensemble.name for ensemble in leaf._filters]
+    choices = {
+        metric if applied == "none" else f"{metric},{applied}": metric
+        for metric in aggregations
+        for applied in filters
+    }
+    chosen = choose_metric(list(choices), wanted, f"The task {name}")
+    if getattr(aggregations[choices[chosen]], "__name__", "") not in ("mean", "nanmean"):
+        raise InputError(
+            f"The task {name} does not take the mean of {chosen} over its documents, so a sample "
+            "of them does not estimate it. Choose a metric that is a mean."
+        )
+    return chosen
+
+
+def _settings(leaf: Any) -> dict[str, Any]:
+    # The metadata holds the path of the task's file, which may move with the run.
+    return identifying(vars(leaf.config) | {"metadata": None})
+
+
+def _model(kind: str, args: dict[str, Any]) -> Any:
+    with explained(f"lm-eval could not load the model {kind}"):
+        import lm_eval.models  # noqa: F401 - registers the kinds
+        from lm_eval.api.registry import get_model
+
+        return get_model(kind).create_from_arg_obj(args)

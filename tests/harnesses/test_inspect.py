@@ -1,0 +1,203 @@
+"""Against the real Inspect, with a provider that needs no network."""
+
+import asyncio
+import json
+import pickle
+import signal
+import threading
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support.server import FakeServer, chat, error
+
+import stopwise as sw
+
+TASK = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import get_model
+from inspect_ai.scorer import includes, match
+from inspect_ai.solver import generate
+
+print("chatter from the task's file")
+
+@task
+def sums(count=30, both=False):
+    get_model()
+    samples = [Sample(input=f"{n} + 1", target=str(n + 1)) for n in range(count)]
+    scorers = [includes(), match()] if both else match()
+    return Task(dataset=samples, solver=generate(cache=True), scorer=scorers, epochs=2)
+"""
+
+
+@pytest.fixture
+def inspect_ai(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("XDG_DATA_HOME", "XDG_CACHE_HOME", "INSPECT_CACHE_DIR"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    Path("task.py").write_text(TASK)
+    return pytest.importorskip("inspect_ai")
+
+
+@pytest.fixture
+def provider(inspect_ai):
+    """Registers `toy/right` and `toy/wrong`. A test may set what happens before each answer."""
+    from inspect_ai.model import ModelAPI, ModelOutput, ModelUsage, modelapi
+
+    class Toy(ModelAPI):
+        asked = []  # noqa: RUF012
+        before = None
+
+        def __init__(self, model_name, **_):
+            super().__init__(model_name)
+
+        async def generate(self, input, tools, tool_choice, config):
+            question = input[-1].text
+            Toy.asked.append((self.model_name, question, config.temperature))
+            print("chatter from the model")
+            if Toy.before:
+                await Toy.before(question)
+            answer = int(question.split()[0]) + 1 if self.model_name == "right" else "no idea"
+            output = ModelOutput.from_content(self.model_name, str(answer))
+            output.usage = ModelUsage(input_tokens=3, output_tokens=1, total_tokens=4)
+            return output
+
+    modelapi(name="toy")(Toy)
+    return Toy
+
+
+def logs_in(folder):
+    from inspect_ai.log import read_eval_log
+
+    return [read_eval_log(str(path)) for path in sorted(Path(folder).glob("*.eval"))]
+
+
+def test_old_log_to_a_verdict(cli, inspect_ai, provider, capsys):
+    inspect_ai.eval(
+        "task.py", model="toy/wrong", log_dir="logs", epochs=1, display="none", ctl_server=False
+    )
+    described = [
+        (i.task, i.id, i.text, i.answer) for i in sw.harnesses.InspectTask("task.py").items
+    ]
+    assert described == [(i.task, i.id, i.text, i.answer) for i in sw.read_items("logs")]
+    provider.asked.clear()
+    capsys.readouterr()
+
+    ran = cli(
+        "compare", "task.py", "--model", "inspect:toy/right", "--against", "replay:logs#toy/wrong",
+        "--temperature", 0.5, "--price", 1e6, 2e6, "--run", "run", "--concurrency", 3, "--json",
+    )  # fmt: skip
+    result = json.loads(ran.out)
+    assert (ran.status, result["verdict"]) == (0, "better")
+    assert "chatter from the model" in ran.err
+    assert {(name, heat) for name, _, heat in provider.asked} == {("right", 0.5)}
+    assert result["calls"] == len(provider.asked) == result["tokens"] / 4 == result["cost"] / 5
+    (log,) = logs_in("run/inspect")
+    assert (log.status, len(log.samples)) == ("success", result["calls"])
+
+
+def test_two_live_models_each_leave_a_log(cli, provider):
+    ran = cli(
+        "compare", "task.py", "--model", "inspect:toy/wrong", "--run", "run", "--concurrency", 2,
+        "--against", "inspect:toy/right --temperature 1",
+        "--task-arg", "both=true", "--metric", "includes", "--budget", 80,
+    )  # fmt: skip
+    assert ran.status == 1
+    assert {(name, heat) for name, _, heat in provider.asked} == {("wrong", None), ("right", 1)}
+    assert {(log.eval.model, log.status) for log in logs_in("run/inspect")} == {
+        ("toy/right", "success"),
+        ("toy/wrong", "success"),
+    }
+
+
+def test_repeats_are_new_calls_that_read_back_as_their_item(provider):
+    task = sw.harnesses.InspectTask("task.py", args={"count": 2})
+    result = sw.gate(task.scorer("toy/right"), task.items, threshold=0.6, budget=30, concurrency=1)
+    assert result.verdict == "pass"
+    assert len(provider.asked) == result.calls > 2
+    (log,) = logs_in("stopwise-logs")
+    assert len({sample.id for sample in log.samples}) == result.calls
+    read = sw.read_results("stopwise-logs").table["item"]
+    assert Counter(read) == Counter(seen.item for seen in result.observed)
+
+
+def test_an_errored_sample_is_a_failed_call(provider):
+    async def before(question):
+        if question == "1 + 1":
+            raise ValueError("broken sample")
+
+    provider.before = before
+    task = sw.harnesses.InspectTask("task.py", args={"count": 4})
+    with pytest.warns(sw.StopwiseWarning):
+        result = sw.estimate(task.scorer("toy/right"), task.items, budget=4)
+    assert [(call.item, call.kind) for call in result.failed_calls] == [("sums/2", "error")]
+    assert "broken sample" in result.failed_calls[0].message
+    assert [seen.score for seen in result.observed].count(1) == 3
+
+
+def test_ctrl_c_then_resume_repeats_no_finished_sample(cli, provider):
+    async def before(_):
+        if len(provider.asked) == 4:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            await asyncio.sleep(600)
+
+    provider.before = before
+    arguments = ("task.py", "--model", "inspect:toy/right", "--concurrency", 1, "--run", "run")
+    assert cli("estimate", *arguments, "--budget", 8).status == 130
+    assert [log.status for log in logs_in("run/inspect")] == ["cancelled"]
+    ran = cli("resume", "run", "--json")
+    assert (ran.status, json.loads(ran.out)["calls"], len(provider.asked)) == (0, 8, 9)
+
+
+def test_a_provider_that_is_down_leaves_its_draws_open(cli, inspect_ai, monkeypatch):
+    monkeypatch.setenv("LOCAL_API_KEY", "unused")
+    with FakeServer(lambda _: error(503)) as server:
+        ran = cli(
+            "estimate", "task.py", "--model", "inspect:openai-api/local/m", "--budget", 10,
+            "--base-url", server.url, "--attempts", 1, "--model-arg", "max_retries=0",
+            "--run", "run",
+        )  # fmt: skip
+        assert ran.status == 4
+        server.answer = lambda _: chat("2", usage=None) | {"model": "m"}
+        result = json.loads(cli("resume", "run", "--json").out)
+    assert (result["calls"], result["failed"]) == (10, 0)
+
+
+def test_images_in_files_reach_the_model(inspect_ai):
+    from inspect_ai.dataset import Sample
+    from inspect_ai.model import ChatMessageUser, ContentImage, ModelOutput, ModelUsage, get_model
+    from inspect_ai.scorer import includes
+
+    def echo_image(messages, *_):
+        output = ModelOutput.from_content("mock", messages[0].content[0].image)
+        output.usage = ModelUsage()
+        return output
+
+    Path("dot.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    message = ChatMessageUser(content=[ContentImage(image="dot.png")])
+    built = inspect_ai.Task([Sample([message], target="data:image/png")], scorer=includes())
+    task = sw.harnesses.InspectTask(built)
+    scorer = task.scorer(get_model("mockllm/model", custom_outputs=echo_image))
+    assert sw.estimate(scorer, task.items, budget=1).estimate == 1
+    assert len(built.dataset) == 1
+    with pytest.raises(sw.InputError, match="in this process"):
+        pickle.dumps(scorer)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("task.py", "--task-arg", "both=true"), "'includes', 'match'"),
+        (("task.py", "--metric", "f1"), "no metric 'f1'"),
+        (("task.py", "--model-arg", "api_key=abc"), "looks like a credential"),
+        (("task.py", "--sampling", "heat=1"), "no generation setting 'heat'"),
+        (("task.py", "--grader", "exact"), "--grader has no effect"),
+        (("task.py", "--max-cost", 1), "needs the prices"),
+        (("missing.py",), "missing.py"),
+    ],
+)
+def test_bad_input_is_named_before_any_call(cli, provider, arguments, message):
+    ran = cli("certify", *arguments, "--model", "inspect:toy/right")
+    assert (ran.status, ran.out, provider.asked) == (2, "", [])
+    assert message in ran.err
