@@ -9,7 +9,9 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from stopwise.data.errors import InputError, listed
+from stopwise.data.embedder import Embedder, Hashed
+from stopwise.data.errors import InputError, listed, warn
+from stopwise.data.examples import Examples, find_examples
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.history import History, align
 from stopwise.data.items import ORIGINAL, Item, Items, item_label
@@ -20,6 +22,11 @@ from stopwise.data.scale import Scale
 Over = Literal["run", "reruns", "population"]
 Weights = str | Sequence[float] | Mapping[Any, float]
 TaskWeights = Literal["equal"] | Mapping[str, float]
+
+_TEXT_REMEDY = (
+    "Results on other questions can serve if they come with their text: in a text column, "
+    "or through read_results(..., items=FILE) or --history-items FILE."
+)
 
 
 class PoolOptions(TypedDict, total=False):
@@ -34,12 +41,16 @@ class PoolOptions(TypedDict, total=False):
         Each task's share of the mean, or ``"equal"``. Item weights then apply within a task.
     score_range, lower_is_better
         The scale of the scorer and the history. Results are given in the same units.
+    embedder
+        What turns questions into vectors where the history does not cover the items. By default,
+        hashed n-grams.
     """
 
     weights: Weights | None
     task_weights: TaskWeights | None
     score_range: Sequence[float]
     lower_is_better: bool
+    embedder: Embedder | str | None
 
 
 class Pool:
@@ -57,10 +68,16 @@ class Pool:
         task_weights: TaskWeights | None = None,
         score_range: Sequence[float] = (0, 1),
         lower_is_better: bool = False,
+        embedder: Embedder | None = None,
         keep: Callable[[Item], bool] | None = None,
     ) -> None:
         if history is not None and not isinstance(history, Results):
             raise InputError("history is not a Results table. Read it with read_results.")
+        if embedder is not None and not isinstance(embedder, Embedder):
+            raise InputError(
+                f"embedder is {embedder!r:.60}. Load it with stopwise.embeddings.load_embedder."
+            )
+        self.chosen_embedder = embedder
         self.scale = Scale.declared(score_range, lower_is_better)
         self.results = history
         items = _one_wording(items if isinstance(items, Items) else Items(items))
@@ -81,7 +98,7 @@ class Pool:
     @cached_property
     def tasks(self) -> NDArray[np.intp]:
         """Each item's task, as an index into ``items.tasks``."""
-        return _task_index(self.items)
+        return task_index(self.items)
 
     @cached_property
     def positions(self) -> dict[tuple[str, str], int]:
@@ -90,13 +107,48 @@ class Pool:
 
     @cached_property
     def history(self) -> History | None:
-        """The past results on these items. Results that match no item are refused."""
+        """The past results on these items.
+
+        Results that match no item are refused, unless their questions can serve as `examples`.
+        """
         if self.results is None:
             return None
         history = align(self.results, self.items, self.scale)
         if history is None:
-            raise no_match(self.results, self.items)
+            if self.examples is None and self.embedder is not None:
+                raise InputError(f"{no_match(self.results, self.items)} {_TEXT_REMEDY}")
+            if self.examples is None or _same_questions(self.examples.items, self.items):
+                raise no_match(self.results, self.items)
+            warn(
+                f"{self.results.source}: no ids match those of {self.items.source}, so these "
+                "results guide the run only through the wording of their questions."
+            )
         return history
+
+    @cached_property
+    def covered(self) -> NDArray[np.bool_]:
+        """Whether any past model has a score on each item."""
+        if (history := self.history) is None:
+            return np.zeros(len(self), dtype=bool)
+        return history.fitted("covered", lambda: np.asarray(~np.isnan(history.scores).all(axis=0)))
+
+    @cached_property
+    def embedder(self) -> Embedder | None:
+        """What embeds the items, or None if most have no text and no embedder was chosen."""
+        embedder = self.chosen_embedder or Hashed()
+        lacking = [item for item in self.items if not embedder.covers(item)]
+        if len(lacking) <= (len(self) / 2 if embedder.reads_text else 0):
+            return embedder
+        if self.chosen_embedder is not None:
+            embedder.embed_items(lacking)  # This raises the embedder's own account of the lack.
+        return None
+
+    @cached_property
+    def examples(self) -> Examples | None:
+        """The history's questions, on any benchmark, from which text can be learnt."""
+        if self.results is None or self.embedder is None:
+            return None
+        return find_examples(self.results, self.items, self.embedder, self.scale)
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -120,7 +172,14 @@ def _one_wording(items: Items) -> Items:
     return Items(kept, source=items.source)
 
 
-def _task_index(items: Items) -> NDArray[np.intp]:
+def _same_questions(past: Items, items: Items) -> bool:
+    """Say whether results that match no id seem to be of these very items, wrongly named."""
+    texts = {item.text for item in items if item.text}
+    return sum(item.text in texts for item in past) > min(len(past), len(items)) / 2
+
+
+def task_index(items: Items) -> NDArray[np.intp]:
+    """Return each item's task, as an index into ``items.tasks``."""
     index = {task: at for at, task in enumerate(items.tasks)}
     return np.array([index[item.task] for item in items], dtype=np.intp)
 
@@ -129,7 +188,7 @@ def _shares(
     items: Items, shares: NDArray[np.float64], task_weights: TaskWeights | None
 ) -> NDArray[np.float64]:
     if task_weights is not None:
-        tasks = _task_index(items)
+        tasks = task_index(items)
         totals = np.bincount(tasks, shares)
         wanted = _task_weights(items, task_weights)
         if empty := [items.tasks[at] for at in np.flatnonzero((totals == 0) & (wanted > 0))]:

@@ -5,7 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Unpack
 
+import numpy as np
+
 from stopwise.beliefs.prior import Prior, fit_prior
+from stopwise.beliefs.text import with_text
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item
 from stopwise.data.jsonable import jsonable
@@ -15,6 +18,9 @@ from stopwise.data.pool import Pool, PoolOptions
 from stopwise.data.results import Results
 from stopwise.data.verb_result import Observation
 from stopwise.procedures.base import Draw, Procedure, R_co, Rng, SequenceOptions
+from stopwise.procedures.wording import Wording, wording_of
+
+_LEAST_GAP = 0.05
 
 
 class PooledOptions(PoolOptions, SequenceOptions, total=False):
@@ -27,6 +33,9 @@ class PooledProcedure(Procedure[R_co]):
     All that a draw means must be in its item and its notes. A resumed run then takes its draws
     from the journal as they were made, even where this machine would round another way.
     """
+
+    _learns_from_text = False
+    """Whether embedding the items pays even when there is no history and nobody asked for it."""
 
     def __init__(
         self,
@@ -60,10 +69,25 @@ class PooledProcedure(Procedure[R_co]):
     @cached_property
     def _prior(self) -> Prior:
         """The belief about the model before any call, fitted once for each history."""
-        history, tasks = self._pool.history, self._pool.tasks
+        pool, history = self._pool, self._pool.history
         if history is None:
-            return fit_prior(None, tasks)
-        return history.fitted("prior", lambda: fit_prior(history.scores, tasks))
+            prior = fit_prior(None, pool.tasks)
+        else:
+            prior = history.fitted("prior", lambda: fit_prior(history.scores, pool.tasks))
+        if (wording := self._wording) is None:
+            return prior
+        tuned = wording.tuned(pool.examples)
+        return with_text(prior, wording.raw, tuned, ~pool.covered, pool.tasks)
+
+    @cached_property
+    def _wording(self) -> Wording | None:
+        """The items' wording, if the prior draws on it: where the history leaves a real gap."""
+        pool = self._pool
+        if pool.results is None and pool.chosen_embedder is None and not self._learns_from_text:
+            return None
+        lacks_a_task = not np.bincount(pool.tasks, pool.covered).all()
+        gap = lacks_a_task or pool.weights[~pool.covered].sum() >= _LEAST_GAP
+        return wording_of(pool) if gap else None
 
     def _position(self, draw: Draw) -> int:
         return self._pool.positions[draw.item.task, draw.item.id]
@@ -77,9 +101,14 @@ class PooledProcedure(Procedure[R_co]):
         )
 
     def _fingerprints(self) -> dict[str, str]:
-        return self._pool.fingerprints | (
-            {"known": self._known_digest} if self._known_digest else {}
-        )
+        digests = self._pool.fingerprints
+        if self._known_digest:
+            digests["known"] = self._known_digest
+        if self._wording is not None:
+            digests["embedder"] = self._wording.embedder.fingerprint
+            if self._pool.examples is not None:
+                digests["history's questions"] = self._pool.examples.fingerprint
+        return digests
 
     def _common_fields(self) -> dict[str, Any]:
         return super()._common_fields() | {"full_run": len(self._pool)}

@@ -1,0 +1,119 @@
+"""``discover``: which questions a model fails."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from stopwise.api.execution import Folder, VerbOptions, execute
+from stopwise.data.items import Item
+from stopwise.data.known import Known
+from stopwise.formats.writing import check_destination, write_items
+from stopwise.procedures.base import Rng
+from stopwise.procedures.discover.procedure import Discover, Method
+from stopwise.procedures.discover.result import DiscoverResult
+from stopwise.scorers.base import Score
+
+
+def discover(
+    score: Score,
+    items: Sequence[Item],
+    *,
+    history: Any = None,
+    budget: int = 100,
+    threshold: float | None = None,
+    surprising: bool = False,
+    solved_by: float = 0.7,
+    diverse: bool = False,
+    topics: int | str | None = None,
+    method: Method = "default",
+    known: Known | Folder | None = None,
+    export: Folder | None = None,
+    confidence: float = 0.95,
+    rng: Rng = None,
+    **options: Unpack[VerbOptions],
+) -> DiscoverResult:
+    """Spend a budget on the items that a model is most likely to fail, learning as it goes.
+
+    Each call goes to the item with the highest posterior chance of failure, given the history,
+    the questions' text and the scores so far. The promise is *observed*: every failure listed
+    was seen once, and nothing is claimed about other items. The share of failures is not the
+    model's error rate. A call that gives no score is listed apart, and is never a failure.
+
+    Parameters
+    ----------
+    score
+        A plain or async function from an item to its score or `Outcome`, or a scorer.
+    items
+        The questions, as from `read_items`. Text is optional.
+    history
+        Past models' results, on these items or on other questions with text: anything that
+        `read_results` takes.
+    budget
+        The number of scores to ask for.
+    threshold
+        A failure is a score strictly worse than this. By default the middle of the range, 0.5.
+    surprising, solved_by
+        Ask only items that at least the share `solved_by` of comparable models pass. Those are
+        the third of past models nearest to this one in overall score.
+    diverse
+        Spread the failures over topics, and pass over near-copies of those found.
+    topics
+        How many topics to find in the text, or the column that holds them, such as ``"task"``.
+    method
+        ``"proeval"`` is the published superlevel-set rule [1]_.
+    known
+        An earlier run of this scorer on these items, or its folder. Its failures are listed too.
+    export
+        A ``.jsonl``, ``.csv`` or ``.parquet`` file to which the failures are written as items.
+    confidence
+        Accepted as by every verb. No interval is made.
+    rng
+        A seed or a generator, which breaks ties.
+    **options
+        ``embedder``, ``score_range``, ``lower_is_better``, ``failure_score``, ``concurrency``,
+        ``lag``, ``run``, ``executor``, ``max_tokens``, ``max_cost`` and ``progress``, as for
+        every verb. Of ``weights`` and ``task_weights``, only a 0 matters: it leaves items out.
+
+    Returns
+    -------
+    DiscoverResult
+        With `failures`, `topics`, `topic_entropy`, `diversity` and `failed_calls`.
+
+    See Also
+    --------
+    generate : Write new questions like those that a model fails.
+
+    References
+    ----------
+    .. [1] ProEval, release 0.1.1 of the Python package ``proeval``.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> items = [sw.Item(str(n), task="hard" if n < 100 else "easy") for n in range(1000)]
+    >>> result = sw.discover(lambda item: float(item.task == "easy"), items, budget=20, rng=0)
+    >>> len(result.failures) >= 15, result.topics[0].name
+    (True, 'hard')
+    """
+    if export is not None:
+        check_destination(Path(export))
+    result = execute(
+        Discover,
+        {"model": score},
+        items,
+        history=history,
+        budget=budget,
+        threshold=threshold,
+        surprising=surprising,
+        solved_by=solved_by,
+        diverse=diverse,
+        topics=topics,
+        method=method,
+        known=known,
+        confidence=confidence,
+        rng=rng,
+        **options,
+    )
+    if export is not None:
+        write_items(result.failure_items(), export)
+    return result

@@ -1,0 +1,157 @@
+"""Priors from what questions say: raw features, and features tuned on other benchmarks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from stopwise.beliefs.irt import Floats, fit_item_response
+from stopwise.beliefs.prior import Prior
+from stopwise.beliefs.proeval import NOISE
+from stopwise.beliefs.quadrature import LinearScores
+
+Vectors = NDArray[np.floating[Any]]
+Labels = NDArray[np.integer[Any]]
+
+_COMPONENTS = 16
+_LANDMARKS = 256
+_RAW_RANK = 24
+_TUNED_RANK = 4
+_RIDGE = 50.0
+# Text leaves most of an item's logit unexplained, and averaging over the rest flattens the link.
+_FLATTENING = 0.7
+
+# Prior deviations, in logits.
+_RAW_SD = 0.7
+_TRANSFER_SD = 0.6
+_LIKENESS_SD = 0.5
+_UNCOVERED_SD = 1.0
+
+
+def directions(vectors: Vectors, count: int = _COMPONENTS) -> Floats:
+    """Return each row's leading principal components, scaled to unit length."""
+    from sklearn.utils.extmath import randomized_svd
+
+    centred = vectors - vectors.mean(axis=0)
+    _, _, axes = randomized_svd(centred, min(count, *centred.shape), n_iter=4, random_state=0)
+    points = np.asarray(centred @ axes.T, dtype=np.float64)
+    lengths = np.linalg.norm(points, axis=1, keepdims=True)
+    # What is left of a row that equals the mean is rounding error, not a direction.
+    return np.asarray(points / np.where(lengths > 1e-5, lengths, np.inf))
+
+
+def matern_features(points: Floats) -> Floats:
+    """Return F for which F Fᵀ is the Matérn-5/2 kernel of length scale 1.
+
+    This is the Nyström approximation, which is exact for as few points as there are landmarks.
+    """
+    spaced = np.linspace(0, len(points) - 1, min(len(points), _LANDMARKS))
+    landmarks = points[spaced.round().astype(int)]
+    sizes, axes = np.linalg.eigh(_matern(landmarks, landmarks))
+    kept = sizes > 1e-6
+    return np.asarray(_matern(points, landmarks) @ (axes[:, kept] / np.sqrt(sizes[kept])))
+
+
+def raw_features(vectors: Vectors) -> Floats:
+    """Return the main ways in which a smooth function of the text can vary over these items."""
+    return _leading(_centred(matern_features(directions(vectors))), _RAW_RANK)
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """What past models' scores on other questions predict for these.
+
+    Attributes
+    ----------
+    level : float
+        The mean past score.
+    ease : ndarray of shape (items,)
+        Each item's logit, less that of its task.
+    likeness : ndarray of shape (items, rank)
+        The main ways in which the past models would disagree about these items.
+    """
+
+    level: float
+    ease: Floats
+    likeness: Floats
+
+
+def tune(
+    past: Vectors, past_scores: Floats, past_tasks: Labels, vectors: Vectors, tasks: Labels
+) -> Tuned:
+    """Learn to imitate past models from the vectors of their items, and apply that to `vectors`.
+
+    One ridge regression predicts each past item's intercept and each model's residual on it.
+    Only differences within a task are learnt: a handful of benchmarks cannot tell how a new
+    one's level follows from its wording.
+    """
+    from sklearn.linear_model import Ridge
+
+    fit = fit_item_response(past_scores)
+    expected = fit.expected(fit.ability)
+    information = (expected * (1 - expected)).mean(axis=0) + 0.1
+    residuals = np.nan_to_num(past_scores - expected) / (information * np.sqrt(len(expected)))
+    targets = _within(np.column_stack([fit.intercept, residuals.T]), past_tasks)
+    ridge = Ridge(_RIDGE, fit_intercept=False).fit(_within(past, past_tasks), targets)
+    predicted = np.asarray(ridge.predict(_within(vectors, tasks)), dtype=np.float64)
+    return Tuned(
+        level=float(np.nanmean(past_scores)),
+        ease=_FLATTENING * predicted[:, 0],
+        likeness=_leading(predicted[:, 1:], _TUNED_RANK),
+    )
+
+
+def with_text(
+    prior: Prior, raw: Floats, tuned: Tuned | None, uncovered: NDArray[np.bool_], tasks: Labels
+) -> Prior:
+    """Let text speak for the `uncovered` items, which no past model has been scored on."""
+    columns, offset = [_RAW_SD * raw], prior.offset
+    if tuned is not None:
+        offset = offset + tuned.ease * uncovered
+        # The weight on the predicted ease is itself uncertain, so scores can overrule it.
+        columns += [_TRANSFER_SD * tuned.ease[:, None], _LIKENESS_SD * tuned.likeness]
+    if not uncovered.all():
+        # Nothing says that the new tasks are as hard as the known ones, or as each other.
+        new, sizes = np.unique(tasks[uncovered], return_counts=True)
+        largest = new[np.argsort(-sizes, kind="stable")[:_COMPONENTS]]
+        columns += [_UNCOVERED_SD * np.column_stack([uncovered, tasks[:, None] == largest])]
+    features = np.hstack([prior.features, np.hstack(columns) * uncovered[:, None]])
+    return replace(prior, offset=offset, features=features)
+
+
+def prompt_process(vectors: Vectors, tuned: Tuned | None) -> LinearScores:
+    """Return ProEval's Gaussian process on raw prompt features, or on tuned ones if given."""
+    mean = np.full(len(vectors), 0.5)
+    if tuned is not None:
+        odds = (tuned.level + 1e-3) / (1 - tuned.level + 1e-3)
+        mean = expit(np.log(odds) + tuned.ease)
+        vectors = np.column_stack([tuned.ease, tuned.likeness])
+    loadings = matern_features(directions(vectors))
+    return LinearScores.standard(mean, loadings, np.full(len(mean), NOISE))
+
+
+def _matern(first: Floats, second: Floats) -> Floats:
+    squares = np.sum(first**2, axis=1)[:, None] + np.sum(second**2, axis=1) - 2 * first @ second.T
+    r = np.sqrt(5 * np.maximum(squares, 0))
+    return np.asarray((1 + r + r**2 / 3) * np.exp(-r))
+
+
+def _centred(columns: Floats) -> Floats:
+    return np.asarray(columns - columns.mean(axis=0))
+
+
+def _within(rows: Vectors, tasks: Labels) -> Vectors:
+    """Take its task's mean from each row."""
+    rows = rows.copy()
+    for task in np.unique(tasks):
+        rows[tasks == task] -= rows[tasks == task].mean(axis=0)
+    return rows
+
+
+def _leading(features: Floats, count: int) -> Floats:
+    """Return at most `count` columns F for which F Fᵀ best matches that of `features`."""
+    return np.asarray(features @ np.linalg.eigh(features.T @ features)[1][:, -count:])
