@@ -16,8 +16,10 @@ from stopwise.beliefs.quadrature import LinearScores, prior_stretch
 _LEAST_ABILITY_SD = 1.5
 _LEVEL_SD = 0.3
 _STEEPNESS_SD = 0.18
-_BAND_SD = 0.3
-_TASK_SD = 0.4
+_BAND_SD = 0.2
+_ONE_MODEL_BAND_SD = 0.6
+_UNSCORED_SD = 1.0
+_LEAST_TASK_SD = 0.4
 _LIKENESS_SD = 0.2
 
 _ITEM_INTERCEPT_SD = 1.8
@@ -214,34 +216,58 @@ def fit_prior(scores: Floats | None, tasks: NDArray[np.integer]) -> Prior:
 
     scores = scores[~idle] if idle.any() else scores
     fit = fit_item_response(scores, intercept_sd=_ITEM_INTERCEPT_SD, slope_sd=_ITEM_SLOPE_SD)
-    likeness, dispersion = _residual_structure(scores, fit)
+    residuals = _Residuals(scores, fit)
+    depth = np.sum(~np.isnan(scores), axis=0)[:, None]
+    # The fewer past models an item has, the less its place among the others can be trusted.
+    band_sd = _BAND_SD + _ONE_MODEL_BAND_SD / np.sqrt(np.maximum(depth, 1))
+    task_sd = max(residuals.task_sd(tasks), _LEAST_TASK_SD)
     features = np.column_stack(
         [
             max(2 * fit.ability.std(), _LEAST_ABILITY_SD) * fit.slope,
             _LEVEL_SD * level,
             _STEEPNESS_SD * (fit.intercept - fit.intercept.mean()),
-            _BAND_SD * _bands(fit.intercept),
-            _TASK_SD * _indicators(tasks),
-            _LIKENESS_SD * likeness,
+            band_sd * _bands(fit.intercept),
+            np.where(depth > 0, task_sd, max(task_sd, _UNSCORED_SD)) * _indicators(tasks),
+            _LIKENESS_SD * residuals.components(),
+            _UNSCORED_SD * (depth == 0),
         ]
     )
-    return Prior(fit.intercept, features, dispersion)
+    return Prior(fit.intercept, features, residuals.dispersion())
 
 
-def _residual_structure(scores: Floats, fit: ItemResponse) -> tuple[Floats, float]:
-    """Return the residuals' principal components, on the logit scale, and their dispersion."""
-    residuals = np.empty(scores.shape, dtype=np.float32)
-    information, graded = np.zeros(scores.shape[1]), 0.0
-    for row, ability, residual in zip(scores, fit.ability, residuals, strict=True):
-        expected = fit.expected(ability)
-        residual[:] = np.nan_to_num(row - expected)
-        information += expected * (1 - expected) / len(scores)
-        graded += np.nansum(row * (1 - row))
-    # The added coin flips keep a history too small to show its noise from seeming noiseless.
-    squares = float(np.einsum("mi,mi->m", residuals, residuals).sum()) + 1
-    residuals /= np.sqrt(len(scores)) * (information + 0.1)
-    components = _leading_components(residuals, _MOST_COMPONENTS)
-    return components, max(squares / (squares + graded), _LEAST_DISPERSION)
+class _Residuals:
+    """What the item-response fit leaves unexplained in the past scores."""
+
+    def __init__(self, scores: Floats, fit: ItemResponse) -> None:
+        self._values = np.empty(scores.shape, dtype=np.float32)
+        self._coin = np.empty_like(self._values)
+        self._graded = 0.0
+        for at, (row, ability) in enumerate(zip(scores, fit.ability, strict=True)):
+            expected = fit.expected(ability)
+            self._values[at] = np.nan_to_num(row - expected)
+            self._coin[at] = expected * (1 - expected)
+            self._graded += np.nansum(row * (1 - row))
+        self._seen = ~np.isnan(scores)
+
+    def dispersion(self) -> float:
+        # The added 1 keeps a history too small to show its noise from seeming noiseless.
+        squares = float(np.einsum("mi,mi->m", self._values, self._values).sum()) + 1
+        return max(squares / (squares + self._graded), _LEAST_DISPERSION)
+
+    def components(self) -> Floats:
+        """Return the leading principal components, roughly on the logit scale."""
+        scale = np.float32(len(self._values) ** 0.5) * (self._coin.mean(axis=0) + 0.1)
+        return _leading_components(self._values / scale, _MOST_COMPONENTS)
+
+    def task_sd(self, tasks: NDArray[np.integer]) -> float:
+        """Estimate by moments how far a model's logit on a task strays from its ability."""
+        index = np.unique(tasks, return_inverse=True)[1]
+        # A sum of residuals with information I has variance I + I² sd².
+        total = np.array([np.bincount(index, row) for row in self._values])
+        information = np.array([np.bincount(index, row) for row in self._coin * self._seen])
+        weight = (information + 4) ** -2.0
+        excess = np.sum(weight * (total**2 - information)) / (np.sum(weight * information**2) + 1)
+        return float(np.sqrt(max(excess, 0.0)))
 
 
 def _leading_components(rows: NDArray[np.float32], count: int) -> Floats:

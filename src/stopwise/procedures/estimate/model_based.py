@@ -4,8 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import betaincinv, ndtri
 
 from stopwise.beliefs.irt import Floats
@@ -17,6 +19,11 @@ from stopwise.procedures.estimate.random_sample import draw_by_weight
 
 # The best of all items is mostly the one whose fitted slope errs most, so look among a few.
 _CANDIDATES = 32
+# Variance reduction alone never looks where the past models all agree, and so would miss a
+# model that breaks with them there. Some draws are random, and the rest give every item a
+# least variance, which is this over the number of past models.
+_DRAWS_PER_RANDOM_ONE = 12
+_CAUTION = 0.3
 _GROWTH_BETWEEN_FITS = 1.25
 # The posterior takes the item parameters as known. Replays on held-out model families show
 # that its deviation must be this much larger for intervals to reach their level.
@@ -35,7 +42,8 @@ class Quadrature(ABC):
         self._open = np.ones(len(weights), dtype=bool)
         self._open[list(known)] = False
         self._awaited: deque[int] = deque()
-        self._process = self._planned = self._fit()
+        self._process = self._fit()
+        self._planned = self._for_planning(self._process)
 
     def drawn(self, position: int) -> None:
         self._open[position] = False
@@ -50,7 +58,7 @@ class Quadrature(ABC):
                 self._process = self._process.condition(position, score)
                 return
             self._process = self._fit()
-        self._planned = self._process
+        self._planned = self._for_planning(self._process)
         for awaited in self._awaited:
             self._planned = self._planned.condition(awaited)
 
@@ -96,12 +104,15 @@ class Quadrature(ABC):
     def _fit_is_due(self) -> bool:
         return False
 
+    def _for_planning(self, process: LinearScores) -> LinearScores:
+        return process
+
     def _final_process(self) -> LinearScores:
         return self._process
 
     @abstractmethod
     def _run_interval(
-        self, process: LinearScores, weights: Floats, seen: np.ndarray, settled: float
+        self, process: LinearScores, weights: Floats, seen: NDArray[np.bool_], settled: float
     ) -> Interval:
         """Return the mean of one run, of which the seen items contribute `settled`."""
 
@@ -117,8 +128,10 @@ class LogisticQuadrature(Quadrature):
         *,
         over: Over,
         confidence: float,
+        past_models: float,
     ) -> None:
         self._prior = prior
+        self._least_variance = _CAUTION / max(past_models, 3)
         self._fitted_to = 0
         self._latest: tuple[int, Belief] | None = None
         super().__init__(weights, known, over=over, confidence=confidence)
@@ -127,6 +140,8 @@ class LogisticQuadrature(Quadrature):
         if not self._open.any():
             return None
         candidates = draw_by_weight(self._weights * self._open, _CANDIDATES, rng)
+        if (np.count_nonzero(~self._open) + 1) % _DRAWS_PER_RANDOM_ONE == 0:
+            return int(candidates[0])
         unsettled = self._weights * np.isnan(self._scores)
         unsettled[list(self._awaited)] = 0
         reduction = self._planned.variance_reduction(unsettled, candidates, exact=True)
@@ -143,16 +158,23 @@ class LogisticQuadrature(Quadrature):
 
     def _fit(self) -> LinearScores:
         self._fitted_to = int(np.sum(~np.isnan(self._scores)))
+        self._dispersion = self._belief().dispersion
         return self._belief().linearised()
 
     def _fit_is_due(self) -> bool:
         return bool(np.sum(~np.isnan(self._scores)) >= _GROWTH_BETWEEN_FITS * self._fitted_to)
 
+    def _for_planning(self, process: LinearScores) -> LinearScores:
+        # The noise is dispersion × p(1 - p), and the loadings too are in proportion to p(1 - p).
+        factor = 1 + self._least_variance * self._dispersion / process.noise
+        loadings = process.loadings * factor[:, None]
+        return replace(process, loadings=loadings, noise=process.noise * factor)
+
     def _final_process(self) -> LinearScores:
         return self._belief().linearised()
 
     def _run_interval(
-        self, process: LinearScores, weights: Floats, seen: np.ndarray, settled: float
+        self, process: LinearScores, weights: Floats, seen: NDArray[np.bool_], settled: float
     ) -> Interval:
         rest = float(weights[~seen].sum())
         shares = np.where(seen, 0.0, weights / rest)
@@ -160,6 +182,9 @@ class LogisticQuadrature(Quadrature):
         mean = min(max(mean, 1e-6), 1 - 1e-6)
         variance = _WIDENING**2 * (variance + float(shares**2 @ process.noise))
         low, high = _beta_interval(mean, variance, self._confidence)
+        # Right-or-wrong scores move the mean in whole items: the usual continuity correction.
+        half_item = float(shares @ shares) / 2
+        low, high = max(low - half_item, 0.0), min(high + half_item, 1.0)
         # A model that has never failed may never fail, which no smooth posterior allows.
         low = low if np.any(self._scores > 0) else 0.0
         high = high if np.any(self._scores < 1) else 1.0
@@ -203,7 +228,7 @@ class ProEvalQuadrature(Quadrature):
         return process
 
     def _run_interval(
-        self, process: LinearScores, weights: Floats, seen: np.ndarray, settled: float
+        self, process: LinearScores, weights: Floats, seen: NDArray[np.bool_], settled: float
     ) -> Interval:
         mean, variance = process.total(weights)
         most = min(settled + weights[~seen].sum(), 1.0)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
-from stopwise.beliefs.prior import fit_prior
+from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.proeval import score_features
 from stopwise.data.checks import check_count
 from stopwise.data.errors import InputError, check_choice
@@ -31,7 +31,8 @@ from stopwise.procedures.pooled import PooledOptions, PooledProcedure
 
 Method = Literal["default", "proeval"]
 
-_SURPRISING_STRETCH = 2.0
+_LEAST_COVERED = 0.25
+_SURPRISING_STRETCH = 1.5
 _PROEVAL_MOST_DEVIATION = 0.05
 _USE_CERTIFY = "For an interval that holds whatever the history, use certify."
 
@@ -95,16 +96,18 @@ class Estimate(PooledProcedure[EstimateResult]):
     def _new_estimator(self, budget: int) -> Estimator:
         pool, history = self._pool, self._pool.history
         shared: dict[str, Any] = {"over": self._over, "confidence": self._confidence}
-        if history is None:
-            return RandomSample(pool.weights, self._known, budget=budget, **shared)
-        if self._sources:
+        if history is not None and self._sources:
             process = history.fitted(
                 ("score features", self._sources),
                 lambda: score_features(history.scores[np.isin(history.models, self._sources)]),
             )
             return ProEvalQuadrature(process, pool.weights, self._known, **shared)
-        prior = history.fitted("prior", lambda: fit_prior(history.scores, pool.tasks))
-        return LogisticQuadrature(prior, pool.weights, self._known, **shared)
+        if history is None or pool.weights @ pool.covered < _LEAST_COVERED:
+            return RandomSample(pool.weights, self._known, budget=budget, **shared)
+        depth = np.count_nonzero(~np.isnan(history.scores)) / np.count_nonzero(pool.covered)
+        return LogisticQuadrature(
+            self._prior, pool.weights, self._known, past_models=float(depth), **shared
+        )
 
     def result(self) -> EstimateResult:
         """Return the estimate from the outcomes applied so far."""
@@ -178,16 +181,19 @@ class Estimate(PooledProcedure[EstimateResult]):
 
     def _unlike_history(self, overall: Interval) -> str | None:
         """Say how the model differs from past ones, if any of the answer is modelled."""
-        history, seen = self._pool.history, self._seen.total()
-        if history is None or not 0 < seen < len(self._pool):
+        history, estimator = self._pool.history, self._estimator
+        if history is None or not isinstance(estimator, Quadrature):
+            return None
+        if not 0 < self._seen.total() < len(self._pool):
             return None
         worst, best = _past_range(history, self._pool.weights)
-        if not worst <= overall.estimate <= best:
+        # About one posterior deviation, so that noise alone seldom sets off the warning.
+        slack = (overall.high - overall.low) / 5
+        if not worst - slack <= overall.estimate <= best + slack:
             side = "better" if overall.estimate > best else "worse"
             nearest = self._scale.from_unit(min(max(overall.estimate, worst), best))
             return f"it seems {side} than every past model (nearest: {self._scale.show(nearest)})"
-        assert isinstance(self._estimator, Quadrature)
-        if self._estimator.stretch() > _SURPRISING_STRETCH:
+        if estimator.stretch() > _SURPRISING_STRETCH:
             return "its scores do not follow the past models' pattern"
         return None
 
@@ -197,6 +203,11 @@ class Estimate(PooledProcedure[EstimateResult]):
             warnings.append(
                 f"This model is unlike its history: {unlike}. The interval may be too narrow. "
                 + _USE_CERTIFY
+            )
+        if self._pool.results is not None and isinstance(self._estimator, RandomSample):
+            warnings.append(
+                f"The history scores under {_LEAST_COVERED:.0%} of these items, too few to "
+                "predict the rest, so this is a plain random sample."
             )
         if abstained:
             warnings.append(
@@ -212,7 +223,7 @@ class Estimate(PooledProcedure[EstimateResult]):
         return tuple(warnings)
 
 
-def _past_range(history: History, weights: np.ndarray) -> tuple[float, float]:
+def _past_range(history: History, weights: Floats) -> tuple[float, float]:
     """Return the lowest and highest past mean, each over the items that its model has."""
     means = [
         float(np.average(row[scored], weights=weights[scored]))

@@ -147,7 +147,8 @@ class _SampleMean:
 
 def draw_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> Positions:
     """Draw positions independently, in proportion to their weights."""
-    return np.asarray(rng.choice(len(weights), count, p=weights / weights.sum()), dtype=np.intp)
+    ends = weights.cumsum()
+    return ends.searchsorted(ends[-1] * (1 - rng.random(count)))
 
 
 def _are_equal(weights: Floats) -> bool:
