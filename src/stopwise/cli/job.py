@@ -15,13 +15,13 @@ from stopwise.cli.flags import OutputFlags, PoolFlags, RunFlags
 from stopwise.cli.harnesses import is_harness, load_harness_scorer, load_task
 from stopwise.cli.model_flags import ModelFlags
 from stopwise.cli.models import ModelContext, load_scorer
-from stopwise.cli.output import check_output, note, present
+from stopwise.cli.output import check_markdown, check_output, note, present, write_markdown
 from stopwise.cli.progress import progress_line
 from stopwise.cli.read_flags import ReadFlags
 from stopwise.data.errors import InputError
 from stopwise.data.items import Items
 from stopwise.data.results import Results, of_models
-from stopwise.data.verb_result import VerbResult
+from stopwise.data.verb_result import VerbResult, summarise
 from stopwise.formats.journal import FILE_NAME
 from stopwise.formats.reading import read_items, read_results
 from stopwise.harnesses.base import HarnessScorer
@@ -79,11 +79,13 @@ def run_verb(
     run: RunFlags,
     output: OutputFlags,
     *inputs: Any,
+    markdown: Path | None = None,
     **options: Any,
 ) -> int:
     """Call a Python verb with a journal and a progress line, and present its result."""
-    check_output(output)
     folder = run.run or _new_folder(run.arguments[0] if run.arguments else "run")
+    check_output(output, folder)
+    check_markdown(markdown, folder)
     if (folder / FILE_NAME).exists():
         note(f"Going on with the run in {folder}.")
     if run.budget is not None:
@@ -111,7 +113,9 @@ def run_verb(
             run=CommandRun(folder, run.arguments),
             progress=None if output.quiet else stack.enter_context(progress_line()),
         )
-    return present(result, output, folder)
+    status = present(result, output, folder)
+    write_markdown(summarise(result), markdown)
+    return status
 
 
 def _attach(scorer: HarnessScorer, run: RunFlags, folder: Path) -> None:

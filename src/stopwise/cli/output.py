@@ -7,9 +7,16 @@ from pathlib import Path
 
 from stopwise.cli.exit_status import status_of
 from stopwise.cli.flags import OutputFlags
-from stopwise.data.errors import InputError
-from stopwise.data.summary import printable
+from stopwise.data.summary import Summary, printable
 from stopwise.data.verb_result import VerbResult, summarise
+from stopwise.report.destination import (
+    MARKDOWN_ENDINGS,
+    PAGE_ENDINGS,
+    check_destination,
+    write_text,
+)
+from stopwise.report.markdown import pull_request_summary
+from stopwise.report.tone import tone_of
 
 _WAYS_ON = {
     "budget": "To go on: stopwise resume {} --budget N",
@@ -24,16 +31,42 @@ def note(message: str) -> None:
     print("\n".join(map(printable, message.splitlines())), file=sys.stderr, flush=True)
 
 
-def check_output(output: OutputFlags) -> None:
+def check_output(output: OutputFlags, folder: Path | None = None) -> None:
     """Refuse a report that could not be written, before any call is paid for."""
-    if output.report is not None and (output.report.is_dir() or not output.report.parent.is_dir()):
-        raise InputError(f"{output.report}: give --report a file in a folder that exists.")
+    if output.report is not None:
+        check_destination(output.report, PAGE_ENDINGS, coming=folder)
+
+
+def check_markdown(path: Path | None, folder: Path | None = None) -> None:
+    if path is not None:
+        check_destination(path, MARKDOWN_ENDINGS, coming=folder)
+
+
+def write_markdown(summary: Summary, path: Path | None) -> None:
+    if path is not None:
+        write_text(path, pull_request_summary(summary))
 
 
 def present(result: VerbResult, output: OutputFlags, folder: Path | None = None) -> int:
     """Print a result, write its report if asked, and return the exit status."""
-    print(json.dumps(result.to_dict()) if output.json else summarise(result).as_text(), flush=True)
+    _print(result, as_json=output.json)
+    if output.report is not None:
+        from stopwise.report.page import write_report
+
+        write_report(result, output.report)
+        note(f"The report is in {output.report}.")
     status = status_of(result)
     if folder is not None and status > 1 and result.stop_reason in _WAYS_ON:
         note(_WAYS_ON[result.stop_reason].format(shlex.quote(str(folder))))
     return status
+
+
+def _print(result: VerbResult, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result.to_dict()), flush=True)
+    elif sys.stdout.isatty():
+        from stopwise.cli.terminal import show
+
+        show(summarise(result), tone_of(getattr(result, "verdict", None)))
+    else:
+        print(summarise(result).as_text(), flush=True)

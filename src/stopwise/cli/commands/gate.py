@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from stopwise.cli.flags import OutputFlags, PoolFlags, RunFlags
+from stopwise.cli.markdown_flags import MarkdownFlags
 from stopwise.cli.model_flags import ModelFlags
 from stopwise.cli.read_flags import ReadFlags
 
@@ -21,6 +22,7 @@ def command(
     reading: ReadFlags = ReadFlags(),
     run: RunFlags = RunFlags(),
     output: OutputFlags = OutputFlags(),
+    summary: MarkdownFlags = MarkdownFlags(),
 ) -> int:
     """Decide whether a model's score meets a threshold. Exits 0 on pass, 1 on fail, 3 if undecided.
 
@@ -51,5 +53,6 @@ def command(
         over=over,
         known=known,
         surrogate=inputs.scorers.get("surrogate"),
+        markdown=summary.markdown,
         **inputs.options,
     )

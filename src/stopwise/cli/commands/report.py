@@ -1,0 +1,37 @@
+"""``stopwise report``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from stopwise.cli.markdown_flags import MarkdownFlags
+
+
+def command(
+    folder: Path,
+    /,
+    *,
+    out: Annotated[Path | None, Parameter(metavar="FILE")] = None,
+    summary: MarkdownFlags = MarkdownFlags(),
+) -> int:
+    """Write a run's result as one self-contained HTML page. It needs only the run's folder.
+
+    Parameters
+    ----------
+    folder
+        The run's folder.
+    out
+        The page to write. By default, report.html in the run's folder.
+    """
+    from stopwise.cli.output import check_markdown, write_markdown
+    from stopwise.formats.journal import read_journal
+    from stopwise.report.page import write_report
+
+    journal = read_journal(folder)
+    page = out or journal.path.with_name("report.html")
+    check_markdown(summary.markdown)
+    write_report(folder, page)
+    write_markdown(journal.stored_result().summary, summary.markdown)
+    print(page)
+    return 0

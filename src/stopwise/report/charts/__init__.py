@@ -1,0 +1,27 @@
+"""The pictures that suit each verb, drawn from a result's JSON values."""
+
+from collections.abc import Callable, Iterable
+
+from stopwise.report.charts import failures, intervals, leaderboard, regions, wording
+from stopwise.report.charts.drawing import Chart, Values, house_style
+
+_Draw = Callable[[Values], Chart | None]
+
+_OF_VERB: dict[str, Iterable[_Draw]] = {
+    "estimate": (intervals.by_task, intervals.narrowing),
+    "certify": (intervals.narrowing,),
+    "gate": (intervals.narrowing,),
+    "compare": (intervals.difference, intervals.narrowing),
+    "discover": (failures.by_topic, failures.found),
+    "generate": (failures.by_topic, failures.found),
+    "hunt": (regions.error_map, regions.certificates),
+    "ability": (wording.by_phrasing, intervals.narrowing),
+    "sensitivity": (wording.abilities, wording.biases),
+    "predict": (leaderboard.filled, leaderboard.model_map),
+}
+
+
+def charts_of(values: Values) -> list[Chart]:
+    """Draw those of the verb's charts for which the result has something to show."""
+    with house_style():
+        return [chart for draw in _OF_VERB.get(values["verb"], ()) if (chart := draw(values))]

@@ -1,0 +1,91 @@
+"""Charts of one mean: its interval over time, by task, and as a difference of two models."""
+
+from stopwise.report.charts import drawing
+from stopwise.report.charts.drawing import AMBER, BLUE, GREEN, INK, RED, SOFT, Chart, Values
+
+_HOW_TO_READ = {
+    "certified": "The band holds at every moment at once, so stopping when it sufficed is sound.",
+    "one look": "Only the last interval carries the promise; the earlier ones show progress.",
+    "model-based": "The band relies on this model resembling past ones.",
+}
+
+
+def narrowing(values: Values) -> Chart | None:
+    steps = [step for step in values["trace"] if None not in (step["low"], step["high"])]
+    if len({step["calls"] for step in steps}) < 2:
+        return None
+    calls, lows, highs = (
+        [s[key] for s in drawing.thinned(steps)] for key in ("calls", "low", "high")
+    )
+    axes = drawing.new_axes(3.6)
+    name = f"{drawing.level(values)} interval"
+    axes.fill_between(calls, lows, highs, step="post", color=BLUE, alpha=0.15, lw=0, label=name)
+    for edge in (lows, highs):
+        axes.step(calls, edge, where="post", color=BLUE, linewidth=1.2)
+    axes.plot(calls[-1], values["estimate"], "o", color=BLUE, label="estimate", clip_on=False)
+    for name, line, colour in _lines(values):
+        axes.axhline(line, color=colour, linestyle="--", linewidth=1.2, label=name)
+    # The first intervals span the whole range, and would flatten the rest.
+    settled = len(calls) // 12
+    shown = [*lows[settled:], *highs[settled:], *(line for _, line, _ in _lines(values))]
+    margin = 0.08 * (max(shown) - min(shown)) or 0.02 * drawing.scale_of(values).span
+    axes.set(xlim=(0, calls[-1]), ylim=(min(shown) - margin, max(shown) + margin))
+    axes.grid(axis="y")
+    drawing.mark_counts(axes.xaxis, "calls")
+    if values["verb"] == "compare":
+        drawing.mark_differences(axes.yaxis, values, "new minus old")
+    else:
+        drawing.mark_scores(axes.yaxis, values)
+    drawing.add_legend(axes)
+    return drawing.finished(axes, "The interval, call by call", _HOW_TO_READ[values["promise"]])
+
+
+def by_task(values: Values) -> Chart | None:
+    if not values["tasks"]:
+        return None
+    tasks = sorted(values["tasks"], key=lambda task: -task["items"])[: drawing.MOST_ROWS]
+    tasks.sort(key=lambda task: -(task["low"] + task["high"]))
+    axes = drawing.axes_with_rows([task["task"] for task in tasks])
+    drawing.draw_intervals(axes, tasks, f"estimate and {drawing.level(values)} interval")
+    if values["estimate"] is not None:
+        axes.axvline(values["estimate"], color=SOFT, linestyle="--", lw=1, label="all tasks")
+    drawing.mark_scores(axes.xaxis, values)
+    drawing.add_legend(axes)
+    caption = "Each interval stands alone: they do not all hold at once."
+    caption += drawing.first_of(len(tasks), len(values["tasks"]), "tasks")
+    return drawing.finished(axes, "Scores by task", caption)
+
+
+def difference(values: Values) -> Chart:
+    low, high, limit = values["low"], values["high"], _tolerated(values)
+    reach = 1.25 * max(abs(low), abs(high), abs(limit)) or 0.05 * drawing.scale_of(values).span
+    better = -reach if values["lower_is_better"] else reach
+    axes = drawing.new_axes(1.7)
+    axes.axvspan(limit, -better, color=RED, alpha=0.1, linewidth=0, label="worse")
+    if limit:
+        axes.axvspan(limit, 0, color=AMBER, alpha=0.14, linewidth=0, label="within the margin")
+    axes.axvspan(0, better, color=GREEN, alpha=0.1, linewidth=0, label="better")
+    axes.axvline(0, color=SOFT, linewidth=1)
+    name = f"{drawing.level(values)} interval"
+    axes.plot([low, high], [0, 0], "|-", color=INK, linewidth=2, markersize=12, label=name)
+    axes.plot(values["estimate"], 0, "o", color=INK, markersize=9)
+    axes.set(xlim=(-reach, reach), yticks=[])
+    axes.spines["left"].set_visible(False)
+    drawing.mark_differences(axes.xaxis, values, "new minus old")
+    drawing.add_legend(axes)
+    caption = "A verdict needs the whole interval to clear a boundary."
+    return drawing.finished(axes, "The difference between the models", caption)
+
+
+def _lines(values: Values) -> list[tuple[str, float, str]]:
+    if values["verb"] == "gate":
+        return [("threshold", values["threshold"], RED)]
+    if values["verb"] != "compare":
+        return []
+    margin = [("margin", _tolerated(values), AMBER)] if values["margin"] else []
+    return [("no difference", 0.0, SOFT), *margin]
+
+
+def _tolerated(values: Values) -> float:
+    """Give the difference beyond which the new model is worse."""
+    return float(values["margin"] if values["lower_is_better"] else -values["margin"])

@@ -1,0 +1,58 @@
+"""A short Markdown summary, for a pull request."""
+
+import re
+
+from stopwise.data.summary import Summary, Table, printable
+
+_MOST_ROWS = 10
+_MOST_TABLES = 3
+_MOST_WARNINGS = 5
+_WIDEST_CELL = 100
+_LONGEST_SENTENCE = 500
+
+# Words and figures that no renderer, mention, issue reference or autolink can act on.
+_HARMLESS = re.compile(r"(?!.*(www\.|gh-\d|:\S))(?:[^\W_]|[ ,.;:%()+'-])*", re.IGNORECASE)
+
+
+def pull_request_summary(summary: Summary) -> str:
+    """Lay out the answer, its facts and the start of its tables. Users' text stays inert."""
+    lines = [f"### {_sentence(summary.headline)}", ""]
+    lines += [f"- **{_sentence(label)}:** {_sentence(fact)}" for label, fact in summary.facts]
+    for warning in summary.warnings[:_MOST_WARNINGS]:
+        lines += ["", f"> **Warning:** {_sentence(warning)}"]
+    for table in summary.tables[:_MOST_TABLES]:
+        lines += ["", *_table(table)]
+    return "\n".join(lines) + "\n"
+
+
+def _table(table: Table) -> list[str]:
+    def row(cells: list[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    shown = "" if len(table.rows) <= _MOST_ROWS else f"first {_MOST_ROWS} of "
+    return [
+        f"**{_sentence(table.title)}** ({shown}{len(table.rows):,})",
+        "",
+        row([_cell(name) for name in table.columns]),
+        row(["---"] * len(table.columns)),
+        *(row([_cell(cell) for cell in cells]) for cells in table.rows[:_MOST_ROWS]),
+    ]
+
+
+def _sentence(text: str) -> str:
+    return _inert(text, _LONGEST_SENTENCE)
+
+
+def _cell(text: str) -> str:
+    # A table splits on a bar even inside a code span, and renderers differ on escaped ones.
+    return _inert(text.replace("|", "¦"), _WIDEST_CELL)
+
+
+def _inert(text: str, longest: int) -> str:
+    """Put text that could mean something into a code span, where nothing is interpreted."""
+    text = printable(text)
+    text = text if len(text) <= longest else text[: longest - 1] + "…"
+    if _HARMLESS.fullmatch(text):
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"

@@ -1,0 +1,91 @@
+"""A result as one HTML page that needs no network and runs no script."""
+
+import os
+import re
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from stopwise.data.summary import Summary, printable
+from stopwise.data.verb_result import VerbResult, summarise
+from stopwise.formats.journal import read_journal
+from stopwise.report.charts import charts_of
+from stopwise.report.destination import PAGE_ENDINGS, check_destination, write_text
+from stopwise.report.tone import tone_of
+
+_MOST_ROWS = 1000
+_LONGEST_CELL = 2000
+# These have panels of their own.
+_SHOWN_APART = ("Promise", "Calls", "Tokens", "Cost")
+
+
+def write_report(result: VerbResult | str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
+    """Write a result as one self-contained HTML page.
+
+    Parameters
+    ----------
+    result
+        What any verb returned, or the folder of a run.
+    path
+        The file to write, ending in ``.html``.
+    """
+    check_destination(Path(path), PAGE_ENDINGS)
+    if isinstance(result, VerbResult):
+        page = render(result.to_dict(), summarise(result))
+    else:
+        stored = read_journal(Path(result)).stored_result()
+        page = render(stored.values, stored.summary)
+    write_text(Path(path), page)
+
+
+def render(values: Mapping[str, Any], summary: Summary) -> str:
+    """Lay out a result's JSON values and its words."""
+    environment = Environment(
+        loader=PackageLoader("stopwise.report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_without_controls,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    facts = dict(summary.facts)
+    return environment.get_template("page.html").render(
+        result=values,
+        summary=summary,
+        tone=tone_of(values.get("verdict")),
+        promise=facts["Promise"].removeprefix(f"{values['promise']}: "),
+        spending=_spending(values) if "Calls" in facts else None,
+        facts=[(label, fact) for label, fact in summary.facts if label not in _SHOWN_APART],
+        charts=charts_of(values),
+        most_rows=_MOST_ROWS,
+        longest_cell=_LONGEST_CELL,
+        version=version("stopwise"),
+    )
+
+
+def _spending(values: Mapping[str, Any]) -> dict[str, Any]:
+    calls, full_run = values["calls"], values["full_run"]
+    amounts = []
+    for name, digits in (("tokens", 0), ("cost", 4)):
+        if spent := values[name]:
+            amount = f"{name.capitalize()}: {spent:,.{digits}f}"
+            if calls and full_run:
+                amount += f"; about {spent * full_run / calls:,.{digits}f} for a full run"
+            amounts.append(amount)
+    return {
+        "calls": f"{calls:,} call{'' if calls == 1 else 's'}",
+        "share": calls / full_run if full_run else None,
+        "full_run": f"{full_run or 0:,}",
+        "amounts": amounts,
+    }
+
+
+def _without_controls(value: object) -> object:
+    """Replace control codes and broken Unicode, but keep the lines and indents of a response."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return re.sub(r"\S+", lambda word: printable(word[0]), value)
+    return value
