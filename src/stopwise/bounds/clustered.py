@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -70,7 +70,7 @@ class ClusteredMean:
 
     def score_interval(self, confidence: float) -> tuple[float, float]:
         """Bound a mean of scores in [0, 1]."""
-        return effective_wilson(self.mean, self.variance, self.freedom, self.items, confidence)
+        return korn_graubard(self.mean, self.variance, self.freedom, self.items, confidence)
 
     def difference_interval(self, confidence: float) -> tuple[float, float]:
         """Bound a difference of two such means."""
@@ -96,7 +96,7 @@ def clustered_mean(layout: Layout, rows: Indices, scores: Floats) -> ClusteredMe
         shares = np.bincount(cluster[rows], weights, size)
         count = 1 / float(shares @ shares)
         correction = math.sqrt(count / (count - 1)) if count > 1 + 1e-9 else 0.0
-        return correction * np.bincount(cluster[rows], residuals, size), count
+        return correction * np.bincount(cluster[rows], residuals, size).astype(np.float64), count
 
     by_item, items = sums(layout.item)
     if layout.template is None:
@@ -106,23 +106,23 @@ def clustered_mean(layout: Layout, rows: Indices, scores: Floats) -> ClusteredMe
     return ClusteredMean(mean, by_item, by_template, by_phrasing, items, templates)
 
 
-def effective_wilson(
+def korn_graubard(
     mean: float, variance: float, freedom: float, units: float, confidence: float
 ) -> tuple[float, float]:
-    """Return Wilson's interval at the sample size that would give a proportion this variance.
+    """Return Clopper and Pearson's interval at the size that gives a proportion this variance.
 
-    It is widened to allow for a kind of unit that the sample missed, which no estimate of
-    variance can see. At 0 and 1 that makes it Clopper and Pearson's interval for `units` trials.
+    The size is cut for the variance's few degrees of `freedom`. The interval is then widened
+    for a kind of unit that the sample missed, which no estimate of variance can see.
     """
-    t = t_quantile(freedom, confidence)
+    t, tail = t_quantile(freedom, confidence), (1 - confidence) / 2
     if not math.isfinite(t):
         return 0.0, 1.0
-    mean = min(max(mean, 0.0), 1.0)
-    spread = mean * (1 - mean)
-    pull = t * t * max(variance, 0.0) / spread if spread > 1e-12 else 0.0
-    centre = (mean + pull / 2) / (1 + pull)
-    half = math.sqrt(pull * spread + pull**2 / 4) / (1 + pull)
-    return with_unseen(mean, centre - half, centre + half, units, confidence)
+    low = high = mean = min(max(mean, 0.0), 1.0)
+    if min(mean, 1 - mean) > 1e-12 and variance > 1e-14:
+        size = mean * (1 - mean) / variance * float(ndtri(tail) / t) ** 2
+        low = float(betaincinv(size * mean, size * (1 - mean) + 1, tail))
+        high = 1 - float(betaincinv(size * (1 - mean), size * mean + 1, tail))
+    return with_unseen(mean, low, high, units, confidence)
 
 
 def with_unseen(

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 from random import Random
 from typing import Any
 
 import numpy as np
 
 from stopwise.data.checks import check_count
-from stopwise.data.errors import InputError, listed
+from stopwise.data.errors import InputError, listed, warn
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item, Items
 from stopwise.procedures.base import Rng, seed_from
 from stopwise.spaces import Config, Space
 
 _BATCH = 256
-_MOST_MISSES = 20 * _BATCH
+_MOST_MISSES = 8 * _BATCH
+
+
+class GenerationError(RuntimeError):
+    """Another library's generator failed on one configuration and seed."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,19 @@ class Benchmark:
         True
         """
         configs = self._configs(self._allowed(where or {}), np.random.default_rng(seed_from(rng)))
-        chosen = islice(configs, check_count("count", count))
-        return Items(map(self.generate, chosen), source=self.name)
+        count = check_count("count", count)
+        items: list[Item] = []
+        errors: list[GenerationError] = []
+        while len(items) < count:
+            try:
+                items.append(self.generate(next(configs)))
+            except GenerationError as error:
+                errors.append(error)
+                if len(errors) > 20 * (len(items) + 1):
+                    raise InputError(f"{error}. Hold the parameters to other values.") from error
+        if errors:
+            warn(f"{len(errors):,} configurations gave no question and were skipped: {errors[0]}.")
+        return Items(items, source=self.name)
 
     def _allowed(self, where: Mapping[str, Any]) -> dict[str, list[Any]]:
         allowed = {}

@@ -9,12 +9,13 @@ from random import Random
 from typing import Any
 
 from stopwise.data.errors import InputError, listed, needs_extra
+from stopwise.data.extraction import normalised, without_reasoning
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item
-from stopwise.data.extraction import without_reasoning
+from stopwise.data.templates import expected_answer
 from stopwise.spaces import Choice, Config, Integer, Space
 from stopwise.tasks.answers import damaged
-from stopwise.tasks.benchmark import Benchmark, Question
+from stopwise.tasks.benchmark import Benchmark, GenerationError, Question
 
 PREFIX = "reasoning-gym:"
 
@@ -22,19 +23,27 @@ _INSTRUCTION = "Put your final answer, and nothing else, between <answer> and </
 _TAGGED = re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL)
 # Some of the library's graders pass a response to eval, directly or through SymPy's parser.
 _EVALUATES = re.compile(r"\b(?:eval|exec|parse_expr|sympify)\((?!entry\b)")
-_ONE_RIGHT_ANSWER = frozenset({"binary_matrix", "spiral_matrix", "string_insertion"})
-"""Generators with such a grader, whose answers can be compared as text instead."""
+_COMPARED_AS_TEXT = frozenset(
+    {
+        *("binary_matrix", "spiral_matrix", "string_insertion"),  # Their graders evaluate.
+        "game_of_life_halting",  # Its grader accepts any text.
+        *("isomorphic_strings", "ransom_note"),  # Another process would generate other questions.
+    }
+)
+"""Generators with one right answer, whose own graders cannot be used."""
+_NOT_OFFERED = frozenset({"composite", "codeio"})
+"""The first is only a mixture, and the seed does not fix the second's questions."""
 
 
 @cache
 def gym_benchmark(name: str) -> Benchmark:
-    datasets = _library().factory.DATASETS.keys() - {"composite"}
+    datasets = _library().factory.DATASETS.keys() - _NOT_OFFERED
     if name not in datasets:
         raise InputError(
-            f"reasoning-gym has no generator {name!r}; choose from "
+            f"{name!r} is not a usable generator of reasoning-gym; choose from "
             f"{listed(sorted(datasets), most=200)}."
         )
-    if _evaluates_responses(name) and name not in _ONE_RIGHT_ANSWER:
+    if _evaluates_responses(name) and name not in _COMPARED_AS_TEXT:
         raise InputError(
             f"reasoning-gym grades {name} by running a model's response as Python, which "
             "stopwise never does. Choose another generator."
@@ -103,7 +112,10 @@ def _is_invalid(name: str, config: Config) -> bool:
 
 
 def _write(name: str, config: Config, _: Random) -> Question:
-    entry = _dataset(name, config, config.seed)[0]
+    try:
+        entry = _dataset(name, config, config.seed)[0]
+    except Exception as error:  # Some levels that pass the library's own checks cannot be met.
+        raise GenerationError(f"reasoning-gym raised {error!r:.100} on {dict(config)}") from error
     return Question(
         name,
         f"{entry['question'].rstrip()}\n\n{_INSTRUCTION}",
@@ -118,7 +130,11 @@ def _digest(entry: Mapping[str, Any]) -> str:
 
 
 def _grade(name: str, item: Item, response: str) -> float:
-    """Generate the entry again, since its grader needs objects that no file would keep."""
+    response = without_reasoning(response)
+    answer = (_TAGGED.findall(response) or [response])[-1].strip()
+    if name in _COMPARED_AS_TEXT:
+        return float(normalised(answer) == normalised(expected_answer(item)))
+    # The entry is generated again, since its grader needs objects that no file would keep.
     try:
         dataset = _dataset(name, item.fields, int(item.fields["seed"]))
     except (KeyError, TypeError, ValueError):
@@ -127,11 +143,11 @@ def _grade(name: str, item: Item, response: str) -> float:
     if _digest(entry) != item.fields.get("digest"):
         raise InputError(
             f"reasoning-gym does not generate item {item.id!r} of {name} as it did before, so it "
-            "cannot be graded. Use the version, and the PYTHONHASHSEED, that wrote the items."
+            "cannot be graded. Install the version that wrote the items."
         )
-    response = without_reasoning(response)
-    answer = (_TAGGED.findall(response) or [response])[-1].strip()
-    if _evaluates_responses(name):
-        return float(answer.split() == entry["answer"].split())
+    try:
+        reward = dataset.score_answer(answer, entry)
+    except ValueError:  # Some graders raise this for an answer that they cannot read.
+        return 0.0
     # The library's partial credit is a reward for training, not a share of right answers.
-    return float(dataset.score_answer(answer, entry) >= 1 - 1e-9)
+    return float(reward >= 1 - 1e-9)

@@ -10,7 +10,7 @@ import polars as pl
 from stopwise.analyses.sensitivity.fragility import (
     fragile_items,
     fragile_templates,
-    item_sensitivities,
+    mean_sensitivity,
 )
 from stopwise.analyses.sensitivity.result import AbilityCell, Ranking, SensitivityResult, Standing
 from stopwise.analyses.sensitivity.task_scores import IS_ORIGINAL, Mean, TaskScores, by_phrasing
@@ -89,7 +89,7 @@ def _measure(scores: TaskScores, rows: pl.DataFrame, confidence: float) -> _Meas
         high=max(high, mean.estimate),
         original=original.estimate if original else None,
         bias=bias,
-        sensitivity=item_sensitivities(reworded).select(pl.col("sensitivity").mean()).item(),
+        sensitivity=mean_sensitivity(reworded),
         items=reworded["item"].n_unique(),
         templates=reworded["variant"].n_unique() if scores.shares_templates else None,
         scores=int(reworded["scores"].sum()),

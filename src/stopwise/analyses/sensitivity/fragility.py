@@ -5,13 +5,13 @@ Each function takes one row for each model, task, item and variant, with its mea
 
 import polars as pl
 
-from stopwise.data.wording import FragileItem, FragileTemplate
+from stopwise.analyses.sensitivity.findings import FragileItem, FragileTemplate
 
 _ITEM = ("model", "task", "item")
 _SCORE = pl.col("score")
 
 
-def item_sensitivities(phrasings: pl.DataFrame) -> pl.DataFrame:
+def _item_sensitivities(phrasings: pl.DataFrame) -> pl.DataFrame:
     """Return each model's mean absolute deviation on every item that has several scores."""
     return (
         phrasings.drop_nulls("score")
@@ -25,9 +25,15 @@ def item_sensitivities(phrasings: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def mean_sensitivity(phrasings: pl.DataFrame) -> float | None:
+    """Average the items' deviations, or return None if no item has several scores."""
+    mean: float | None = _item_sensitivities(phrasings).select(pl.col("sensitivity").mean()).item()
+    return mean
+
+
 def fragile_items(phrasings: pl.DataFrame, top: int) -> tuple[FragileItem, ...]:
     ranked = (
-        item_sensitivities(phrasings)
+        _item_sensitivities(phrasings)
         .group_by("task", "item")
         .agg(pl.col("sensitivity", "mean").mean().round(12), pl.col("phrasings").sum())
         .filter(pl.col("sensitivity") > 0)

@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from stopwise.data.summary import Table
-from stopwise.data.verb_result import VerbResult
-from stopwise.data.wording import (
+from stopwise.analyses.sensitivity.findings import (
     Difference,
     FragileItem,
     FragileTemplate,
     fragility_tables,
     show_difference,
 )
+from stopwise.data.summary import Table
+from stopwise.data.verb_result import VerbResult
 
 Standing = Literal["holds", "reversed", "unclear"]
 

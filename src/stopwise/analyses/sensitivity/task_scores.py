@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from stopwise.analyses.sensitivity.findings import Difference
 from stopwise.bounds.clustered import ClusteredMean, Indices, Layout, clustered_mean
 from stopwise.data.items import ORIGINAL
 from stopwise.data.results import Results
 from stopwise.data.scale import Scale
-from stopwise.data.wording import Difference
 
 IS_ORIGINAL = pl.col("variant") == ORIGINAL
 
