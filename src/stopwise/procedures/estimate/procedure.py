@@ -103,7 +103,8 @@ class Estimate(PooledProcedure[EstimateResult]):
             )
             return ProEvalQuadrature(process, pool.weights, self._known, **shared)
         if history is None or pool.weights @ pool.covered < _LEAST_COVERED:
-            return RandomSample(pool.weights, self._known, budget=budget, **shared)
+            prior = None if history is None and self._wording is None else self._prior
+            return RandomSample(pool.weights, self._known, budget=budget, prior=prior, **shared)
         depth = np.count_nonzero(~np.isnan(history.scores)) / np.count_nonzero(pool.covered)
         return LogisticQuadrature(
             self._prior, pool.weights, self._known, past_models=float(depth), **shared
@@ -204,10 +205,10 @@ class Estimate(PooledProcedure[EstimateResult]):
                 f"This model is unlike its history: {unlike}. The interval may be too narrow. "
                 + _USE_CERTIFY
             )
-        if self._pool.results is not None and isinstance(self._estimator, RandomSample):
+        if self._pool.history is not None and isinstance(self._estimator, RandomSample):
             warnings.append(
                 f"The history scores under {_LEAST_COVERED:.0%} of these items, too few to "
-                "predict the rest, so this is a plain random sample."
+                "predict the rest, so this is a random sample."
             )
         if abstained:
             warnings.append(

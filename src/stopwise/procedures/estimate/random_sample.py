@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from stopwise.beliefs.irt import Floats
+from stopwise.beliefs.prior import Prior
 from stopwise.beliefs.quadrature import Positions
 from stopwise.bounds.one_look import OneLookInterval, hoeffding_margin
 from stopwise.data.pool import Over
@@ -13,7 +14,11 @@ from stopwise.procedures.estimate.estimator import Interval
 
 
 class RandomSample:
-    """Draws items in proportion to weight; with replacement only for the mean over reruns."""
+    """Draws items in proportion to weight; with replacement only for the mean over reruns.
+
+    A `prior` too weak to be relied on may still assist. The estimate is then its prediction,
+    corrected by its mean error on the sample. Neither the draws nor the bets depend on it.
+    """
 
     def __init__(
         self,
@@ -23,7 +28,9 @@ class RandomSample:
         budget: int,
         over: Over,
         confidence: float,
+        prior: Prior | None = None,
     ) -> None:
+        self._prior = prior
         self._weights, self._over, self._confidence = weights, over, confidence
         self._known = np.full(len(weights), np.nan)
         self._known[list(known)] = np.array(list(known.values()), dtype=float)
@@ -48,12 +55,21 @@ class RandomSample:
         self._overall.add(*self._outcomes[-1])
 
     def running(self) -> Interval:
-        return self._overall.interval()
+        return self._overall.interval(np.zeros(len(self._weights)))
 
     def conclude(self, groups: Sequence[Positions]) -> tuple[Interval, list[Interval]]:
-        return self.running(), [self._group_interval(group) for group in groups]
+        predicted = self._predicted()
+        by_group = [self._replayed(group).interval(predicted[group]) for group in groups]
+        return self._overall.interval(predicted), by_group
 
-    def _group_interval(self, group: Positions) -> Interval:
+    def _predicted(self) -> Floats:
+        if self._prior is None:
+            return np.zeros(len(self._weights))
+        pairs = [*enumerate(self._known), *self._outcomes]
+        seen = [(position, score) for position, score in pairs if not math.isnan(score)]
+        return self._prior.condition([at for at, _ in seen], [score for _, score in seen]).mean
+
+    def _replayed(self, group: Positions) -> "_SampleMean":
         within = {position: at for at, position in enumerate(group.tolist())}
         outcomes = [(within[at], score) for at, score in self._outcomes if at in within]
         size = len(outcomes)
@@ -65,7 +81,7 @@ class RandomSample:
         mean = self._mean_of(group, size)
         for position, score in outcomes:
             mean.add(position, score)
-        return mean.interval()
+        return mean
 
     def _mean_of(self, group: Positions, size: int) -> "_SampleMean":
         weights = self._weights[group] / self._weights[group].sum()
@@ -112,37 +128,41 @@ class _SampleMean:
         self._sampled.append(position)
         self._scores.append(score)
 
-    def interval(self) -> Interval:
+    def interval(self, predicted: Floats) -> Interval:
         low = self._settled + self._unknown * self._bounds.low
         high = self._settled + self._unknown * self._bounds.high
-        estimate = self._estimate()
+        estimate = self._estimate(predicted)
         if not math.isnan(estimate):
             low, high = min(low, estimate), max(high, estimate)
         if not self._independent and len(self._sampled) == np.isnan(self._known).sum():
             low = high = estimate
         return Interval(estimate, max(low - self._margin, 0.0), min(high + self._margin, 1.0))
 
-    def _estimate(self) -> float:
-        if self._independent:
-            return float(np.mean(self._scores)) if self._scores else math.nan
+    def _estimate(self, predicted: Floats) -> float:
         scores = self._known.copy()
-        scores[self._sampled] = self._scores
+        if not self._independent:
+            scores[self._sampled] = self._scores
         unseen = np.isnan(scores)
-        if unseen.all():
+        if not self._sampled and unseen.all():
             return math.nan
+        if not self._sampled:
+            return float(np.average(scores[~unseen], weights=self._weights[~unseen]))
         if unseen.any():
-            scores[unseen] = self._mean_of_rest(float(self._weights[unseen].sum()))
+            errors = self._scores - predicted[self._sampled]
+            rest = self._weights[unseen]
+            correction = np.average(errors, weights=self._stands_for(float(rest.sum())))
+            scores[unseen] = np.clip(np.average(predicted[unseen], weights=rest) + correction, 0, 1)
         return float(np.average(scores, weights=self._weights))
 
-    def _mean_of_rest(self, rest: float) -> float:
-        if not self._sampled:
-            return self._settled / (1 - self._unknown)
+    def _stands_for(self, rest: float) -> Floats:
+        """Return how much of the unseen weight `rest` each draw stands for, up to a factor."""
+        if self._independent:
+            return np.ones(len(self._sampled))
         # An item of weight w is in the sample with chance about π = 1 - exp(-w t), where
         # t sums 1 / (weight left) over the draws. It stands for unseen weight w (1 - π) / π.
         weights = self._weights[self._sampled]
         exposure = weights * np.sum(1 / (rest + np.cumsum(weights[::-1])))
-        stands_for = weights / np.expm1(np.minimum(exposure, 100))
-        return float(np.average(self._scores, weights=stands_for))
+        return np.asarray(weights / np.expm1(np.minimum(exposure, 100)))
 
 
 def draw_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> Positions:
