@@ -1,5 +1,6 @@
 from . import embeddings as embeddings
 from . import harnesses as harnesses
+from . import report as report
 from . import scorers as scorers
 from . import spaces as spaces
 from . import tasks as tasks
@@ -23,6 +24,7 @@ from .data.outcome import Outcome as Outcome
 from .data.results import Results as Results
 from .formats.reading import read_items as read_items
 from .formats.reading import read_results as read_results
+from .formats.space_file import read_space as read_space
 from .procedures.ability import Ability as Ability
 from .procedures.base import Draw as Draw
 from .procedures.certify import Certify as Certify

@@ -11,7 +11,9 @@ from typing import Any, TypedDict
 
 from stopwise.data.checks import check_between, check_count
 from stopwise.data.errors import InputError, warn
+from stopwise.data.items import Items
 from stopwise.data.known import Known
+from stopwise.embeddings import load_embedder
 from stopwise.formats.journal import read_journal
 from stopwise.formats.reading import read_results
 from stopwise.procedures.base import Procedure, R_co, Rng
@@ -21,6 +23,7 @@ from stopwise.running.journal_file import open_journal
 from stopwise.running.runner import Limits, Progress, Runner
 from stopwise.running.session import Session
 from stopwise.scorers.base import BatchScorer, Score, Scorer, as_scorer
+from stopwise.scorers.preflight import check_cost_cap, check_items
 
 Folder = str | os.PathLike[str]
 
@@ -105,10 +108,12 @@ def execute(
         max_tokens=None if max_tokens is None else check_count("max_tokens", max_tokens),
         max_cost=None if max_cost is None else check_between("max_cost", max_cost, 0),
     )
-    if settings.get("history") is not None:
-        settings["history"] = read_results(settings["history"])
-    if settings.get("known") is not None:
-        settings["known"] = _earlier_run(settings["known"], scorers["model"])
+    if max_cost is not None:
+        check_cost_cap(scorers.values())
+    if isinstance(inputs[0], Items):
+        for role in scorers.keys() & {"model", "against", "surrogate"}:
+            check_items(scorers[role], inputs[0])
+    settings = _loaded(settings, scorers["model"])
 
     with ExitStack() as stack:
         file = None if run is None else stack.enter_context(open_journal(Path(run)))
@@ -135,6 +140,19 @@ def execute(
     for message in result.warnings:
         warn(message)
     return result
+
+
+def _loaded(settings: dict[str, Any], scorer: Scorer) -> dict[str, Any]:
+    """Turn the settings that may name files or models into what a procedure takes."""
+    loaders: dict[str, Callable[[Any], Any]] = {
+        "history": read_results,
+        "embedder": load_embedder,
+        "known": lambda known: _earlier_run(known, scorer),
+    }
+    return {
+        name: loaders[name](value) if name in loaders and value is not None else value
+        for name, value in settings.items()
+    }
 
 
 def _about(scorers: Mapping[str, Scorer], run: Folder | None) -> dict[str, Any]:

@@ -17,7 +17,7 @@ StopReason = Literal[
 ]  # fmt: skip
 
 _PROMISES: dict[Promise, str] = {
-    "certified": "holds with {:g}% confidence whenever you stop, however wrong the history is",
+    "certified": "holds with {:g}% confidence whenever you look or stop",
     "one look": "holds with {:g}% confidence for a sample size fixed in advance",
     "model-based": "the {:g}% level relies on this model resembling past ones",
     "observed": "what was seen, with no claim about the rest",

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from stopwise.data.errors import StopwiseError
 from stopwise.data.outcome import Outcome
 from stopwise.scorers.base import Reply, Scorer
+from stopwise.scorers.credentials import redacted
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ def call(scorer: Scorer, item: Any, _ticket: str) -> Reply:
 
 
 def failure_from(error: BaseException, kind: str) -> Outcome:
-    return Outcome(failure=kind, message=f"{type(error).__name__}: {error}"[:500])
+    return Outcome(failure=kind, message=redacted(f"{type(error).__name__}: {error}")[:500])
 
 
 def settled(value: T | Awaitable[T]) -> T:

@@ -15,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("STOPWISE_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @dataclass
 class Ran:
     status: int

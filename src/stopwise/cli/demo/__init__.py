@@ -1,0 +1,1 @@
+"""The demo: simulated models, their files, and a tour of every verb."""
