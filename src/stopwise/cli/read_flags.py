@@ -1,6 +1,7 @@
 """Flags that say how files are read."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
@@ -20,6 +21,8 @@ class ReadFlags:
     """The metric, scorer or column to read where there are several. Repeat it for mixed tasks."""
     column: Annotated[tuple[str, ...], _REPEATED, Parameter(metavar="ROLE=NAME")] = ()
     """The column that holds the model, task, item, score, variant, response, text or answer."""
+    history_items: Annotated[tuple[Path, ...], _REPEATED, Parameter(metavar="FILE")] = ()
+    """The questions of results that are kept without their text. May be repeated."""
     split: Annotated[str, Parameter(metavar="NAME")] = "test"
     """The split to read from HELM's logs."""
     sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
@@ -27,7 +30,7 @@ class ReadFlags:
 
     def as_options(self) -> dict[str, Any]:
         """Return the options of `read_results`."""
-        return {"metric": self.metric, **self.as_item_options()}
+        return {"metric": self.metric, "items": self.history_items, **self.as_item_options()}
 
     def as_item_options(self) -> dict[str, Any]:
         """Return the options of `read_items`."""

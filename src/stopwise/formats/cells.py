@@ -97,16 +97,6 @@ class Cells:
             return column.cast(pl.String)
         return pl.Series(name, [as_text(value) for value in self.values(name)], dtype=pl.String)
 
-    def labels(self, name: str) -> pl.Series:
-        """Return a column of names or ids, in which an empty cell is null."""
-        labels = self.text(name)
-        if self.exact:
-            return labels
-        distinct = labels.unique().drop_nulls()
-        suspects = distinct.filter(~distinct.str.contains(r"^[!-~]([ -~]*[!-~])?$"))
-        changes = {old: new or None for old in suspects if not (new := tidy(old)) or new != old}
-        return labels.replace(changes) if changes else labels
-
     def prose(self, name: str) -> list[Any]:
         """Return `values`, without the padding around single lines that were typed into cells."""
         values = self.values(name)
@@ -131,7 +121,7 @@ def from_records(
             )
     keys = list(dict.fromkeys(key for record in records for key in record))
     names = column_names(keys, source)
-    limits.check_limit(source, "cells", len(keys) * len(records), limits.CELLS)
+    limits.check_limit(source, "cells", len(keys) * len(records), limits.PARSED_CELLS)
     columns = {
         n: [record.get(key) for record in records] for n, key in zip(names, keys, strict=True)
     }

@@ -7,8 +7,9 @@ import polars as pl
 
 from stopwise.data.errors import InputError, warn
 from stopwise.data.items import Item, item_label
-from stopwise.data.results import Results, of_models
+from stopwise.data.results import Results
 from stopwise.formats import proeval
+from stopwise.formats.cells import tidy
 from stopwise.formats.found import Part
 from stopwise.formats.item_tables import holds_results, table_items
 from stopwise.formats.log_results import log_parts
@@ -34,13 +35,12 @@ def collect_parts(sources: Sources, options: Options) -> list[Part]:
     return parts
 
 
-def joined(parts: Sequence[Part], source: str, options: Options) -> Results:
+def joined(parts: Sequence[Part], source: str) -> Results:
     """Make one table of the parts, and warn where they cannot be about the same questions."""
     tables = [Results(part.rows).table for part in parts if not part.rows.is_empty()]
-    results = Results(pl.concat(tables), source=source)
     if len({part.source for part in parts if "text" in part.rows.columns}) > 1:
         _compare_questions(parts, tables)
-    return of_models(results, options.models) if options.models else results
+    return Results(pl.concat(tables), source=source)
 
 
 def collect_items(sources: Sources, options: Options) -> list[Item]:
@@ -123,7 +123,7 @@ def _compare_questions(parts: Sequence[Part], tables: Iterable[pl.DataFrame]) ->
 
 def _may_be_same(first: str, second: str) -> bool:
     """Allow for a prompt around the question, and for shuffled choices."""
-    shorter, longer = sorted((" ".join(text.split()) for text in (first, second)), key=len)
+    shorter, longer = sorted((" ".join(tidy(text).split()) for text in (first, second)), key=len)
     return shorter in longer or _unlettered(first) == _unlettered(second)
 
 

@@ -2,11 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-import polars as pl
-
 from stopwise.data.errors import InputError, listed, warn
-from stopwise.data.fingerprint import fingerprint
-from stopwise.formats.cells import Cells, is_unnamed, name_key, tidy
+from stopwise.formats.cells import Cells, is_unnamed, name_key
 
 USUAL_NAMES: Mapping[str, tuple[str, ...]] = {
     "model": ("model", "model_name model_id", "system llm checkpoint"),
@@ -87,23 +84,6 @@ def with_row_labels(cells: Cells, found: Mapping[str, str]) -> dict[str, str]:
     """Take a first column without a name, as pandas writes its index, for the ids."""
     first = next(iter(cells.columns), "")
     return ({"item": first} if is_unnamed(first) else {}) | dict(found)
-
-
-def required_labels(cells: Cells, name: str, role: str) -> pl.Series:
-    labels = cells.labels(name)
-    if labels.has_nulls():
-        row = labels.is_null().arg_true()[0]
-        raise InputError(
-            f"{cells.place(row, name)}: the {role} is missing. Fill it in, or delete the row."
-        )
-    return labels
-
-
-def content_id(content: object) -> str:
-    """Derive an id from a question. Unlike a row number, it survives sorting and filtering."""
-    return fingerprint(" ".join(tidy(content).split()) if isinstance(content, str) else content)[
-        :12
-    ]
 
 
 def no_column(cells: Cells, role: str, remedy: str = "") -> InputError:

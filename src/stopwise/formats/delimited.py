@@ -104,8 +104,8 @@ def _read_fast(file: File, layout: _Layout) -> Cells:
     )
     limits.check_limit(file, "cells", frame.height * frame.width, limits.CELLS)
     numbers: range | pl.Series = range(2, frame.height + 2)
-    # A blank row has no last cell, so a table whose last column is full has no blank rows.
-    if frame[names[-1]].has_nulls():
+    # A blank row's last cell is empty or starts with a space, which is quick to rule out.
+    if frame[names[-1]].has_nulls() or (frame[names[-1]] < "!").any():
         filled = pl.any_horizontal(pl.all().str.contains(r"\S").fill_null(False))
         kept = frame.select(filled).to_series()
         frame, numbers = frame.filter(kept), kept.arg_true() + 2

@@ -13,6 +13,7 @@ from stopwise.data.summary import Summary, Table, printable
 from stopwise.formats.collecting import collect_parts, joined
 from stopwise.formats.found import Part
 from stopwise.formats.options import Options
+from stopwise.formats.reading import completed
 from stopwise.formats.sources import open_sources
 from stopwise.formats.writing import check_destination, write_table
 
@@ -63,7 +64,7 @@ def import_results(
     # An earlier import into the same folder would otherwise double every row.
     sources = open_sources(list(paths), options, ignore=[out] if out else [])
     parts = collect_parts(sources, options)
-    results = joined(parts, sources.name, options)
+    results = completed(joined(parts, sources.name), options)
     table = results.table if model_name is None else _renamed(results, model_name)
     _check_range(results)
     if out is not None:

@@ -13,12 +13,11 @@ from stopwise.formats.cells import Cells, as_text, is_unnamed
 from stopwise.formats.columns import (
     candidates,
     column_named,
-    content_id,
     find_columns,
     no_column,
-    required_labels,
     with_row_labels,
 )
+from stopwise.formats.labels import content_id, read_labels
 from stopwise.formats.options import Options
 
 _ROLES = ("item", "task", "variant", "text", "answer")
@@ -48,7 +47,7 @@ def table_items(cells: Cells, options: Options) -> list[Item]:
         roles = with_row_labels(cells, roles)
     nothing = [None] * len(cells)
     tasks, variants = (
-        cells.labels(roles[role]).to_list() if role in roles else nothing
+        read_labels(cells, roles[role], role).to_list() if role in roles else nothing
         for role in ("task", "variant")
     )
     texts, answers = (
@@ -80,10 +79,10 @@ def _fields(cells: Cells, roles: Mapping[str, str]) -> list[dict[str, Any]]:
 
 def _ids(cells: Cells, roles: Mapping[str, str], rows: list[tuple[Any, ...]]) -> list[str]:
     if "item" in roles:
-        return required_labels(cells, roles["item"], "item id").to_list()
+        return read_labels(cells, roles["item"], "item", required=True).to_list()
     if "variant" in roles or "text" not in roles:
         raise no_column(cells, "item", ", or that of the questions with --column text=NAME")
-    required_labels(cells, roles["text"], "question")
+    read_labels(cells, roles["text"], "text", required=True)
     ids = [(task, content_id(text)) for task, text, *_ in rows]
     uses = Counter(ids)
     # The same words may come with other choices or another picture.
@@ -95,7 +94,7 @@ def _ids(cells: Cells, roles: Mapping[str, str], rows: list[tuple[Any, ...]]) ->
 def _one_row_per_item(cells: Cells, roles: Mapping[str, str]) -> Cells:
     """Keep each item's first row, and the columns that describe items rather than scores."""
     identity = ["task", "variant", "item" if "item" in roles else "text"]
-    keys = pl.DataFrame({role: cells.labels(roles[role]) for role in identity if role in roles})
+    keys = pl.DataFrame({r: read_labels(cells, roles[r], r) for r in identity if r in roles})
     if keys.is_empty():
         raise no_column(cells, "item")
     first = keys.select(pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()

@@ -28,8 +28,8 @@ def json_values(text: str, source: str, *, start: int = 0) -> Iterator[tuple[int
         except ValueError as error:
             raise InputError(
                 f"{source}, line {getattr(error, 'lineno', line)}: this is not valid JSON "
-                f"({getattr(error, 'msg', error)}). Mend or remove the record that starts on "
-                f"line {line}."
+                f"({getattr(error, 'msg', error)}). Mend it there or just before, or delete a "
+                "record that was cut off."
             ) from error
         if text.count("{", at, end) + text.count("[", at, end) > limits.NESTING:
             limits.check_nesting(f"{source}, line {line}", value)

@@ -26,7 +26,8 @@ EXPANSION_FROM_BYTES = GIB // 4
 NESTING = 200
 COLUMNS = 100_000
 CELLS = 2_000_000_000
-WORKBOOK_CELLS = 50_000_000
+PARSED_CELLS = 200_000_000
+"""For tables that are read a cell at a time: JSON, workbooks and irregular CSV."""
 FOLDER_FILES = 1_000_000
 
 Archive = zipfile.ZipFile

@@ -1,7 +1,9 @@
 """What the user has said about how to read."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from stopwise.data.errors import check_choice
 from stopwise.formats.columns import USUAL_NAMES
@@ -16,6 +18,7 @@ class Options:
     models: tuple[str, ...] = ()
     split: str = "test"
     sheet: str | None = None
+    items: tuple[Any, ...] = ()
 
     @classmethod
     def of(
@@ -26,18 +29,25 @@ class Options:
         models: str | Sequence[str] | None = None,
         split: str = "test",
         sheet: str | None = None,
+        items: Any = None,
     ) -> "Options":
         # Items call it an id, and results call it the item.
         named = {"item" if role == "id" else role: name for role, name in (columns or {}).items()}
         for role in named:
             check_choice("The role of a column", role, USUAL_NAMES)
+        are_paths = isinstance(items, list | tuple) and all(map(is_path, items))
         return cls(
             metrics=as_names(metric),
             columns=named,
             models=as_names(models),
             split=split,
             sheet=sheet,
+            items=() if items is None else tuple(items) if are_paths else (items,),
         )
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
 def as_names(names: str | Sequence[str] | None) -> tuple[str, ...]:

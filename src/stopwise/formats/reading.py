@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stopwise.data.errors import warn
+from stopwise.data.examples import with_questions
 from stopwise.data.items import Item, Items
+from stopwise.data.matching import matched_rows
 from stopwise.data.results import Results, of_models
 from stopwise.formats.collecting import collect_items, collect_parts, items_in, joined
 from stopwise.formats.options import Options
@@ -59,6 +61,7 @@ def read_results(
     metric: str | Sequence[str] | None = None,
     columns: Mapping[str, str] | None = None,
     models: str | Sequence[str] | None = None,
+    items: Any = None,
     split: str = "test",
     sheet: str | None = None,
 ) -> Results:
@@ -81,6 +84,9 @@ def read_results(
         The roles are model, task, item, score, variant, response, text and answer.
     models
         Keep only these models.
+    items
+        The questions, for scores that are kept without them: anything that `read_items` takes.
+        Rows that lack their text or answer get it from here.
     split
         The split to read from HELM's logs.
     sheet
@@ -92,12 +98,29 @@ def read_results(
     >>> results.table.select("model", "item", "score").rows()
     [('old', 'a', 1.0), ('old', 'b', 0.0), ('new', 'a', 0.85), ('new', 'b', None)]
     """
-    options = Options.of(metric=metric, columns=columns, models=models, split=split, sheet=sheet)
+    options = Options.of(
+        metric=metric, columns=columns, models=models, items=items, split=split, sheet=sheet
+    )
     if isinstance(source, Results):
-        return of_models(source, options.models) if options.models else source
+        return completed(source, options)
     sources = open_sources(_unwrapped(source), options)
-    results = joined(collect_parts(sources, options), sources.name, options)
+    results = joined(collect_parts(sources, options), sources.name)
     _say_skipped(sources)
+    return completed(results, options)
+
+
+def completed(results: Results, options: Options) -> Results:
+    """Keep the models that were asked for, and add the questions that are kept elsewhere."""
+    if options.models:
+        results = of_models(results, options.models)
+    for source in options.items:
+        items = read_items(
+            source, columns=options.columns, split=options.split, sheet=options.sheet
+        )
+        if matched_rows(results, items).is_empty():
+            warn(f"{results.source}: no ids match those of {items.source}, so it adds no text.")
+        else:
+            results = with_questions(results, items)
     return results
 
 

@@ -10,14 +10,13 @@ from stopwise.formats.cells import Cells, as_text, is_unnamed, name_key
 from stopwise.formats.columns import (
     candidates,
     column_named,
-    content_id,
     find_columns,
     no_column,
-    required_labels,
     with_row_labels,
 )
 from stopwise.formats.found import Found, Part
 from stopwise.formats.grids import TOTALS
+from stopwise.formats.labels import content_id, read_labels
 from stopwise.formats.metrics import choose_metric, must_choose, named_metric
 from stopwise.formats.options import Options
 from stopwise.formats.scores import holds_scores, score_column
@@ -94,14 +93,18 @@ def _unasked_score(
 
 def _long(cells: Cells, roles: Mapping[str, str], name: str, options: Options) -> Part:
     rows = _about_items(cells, roles).with_columns(
-        model=required_labels(cells, roles["model"], "model") if "model" in roles else pl.lit(name),
+        model=read_labels(cells, roles["model"], "model", required=True)
+        if "model" in roles
+        else pl.lit(name),
         score=score_column(cells, roles["score"]),
     )
     if "response" in roles:
         rows = rows.with_columns(response=cells.text(roles["response"]))
     metric = roles["score"]
     if (column := column_named(cells, "metric")) and column not in roles.values():
-        rows, metric = _of_one_metric(rows, cells.labels(column), options, cells.source)
+        rows, metric = _of_one_metric(
+            rows, read_labels(cells, column, "metric"), options, cells.source
+        )
     identity = [role for role in ("task", "item", "variant") if role in rows.columns]
     if "model" not in roles and rows.n_unique(identity) < len(rows):
         warn(
@@ -157,7 +160,7 @@ def _within_unit_range(cells: Cells, name: str) -> bool:
 
 
 def _about_items(cells: Cells, roles: Mapping[str, str]) -> pl.DataFrame:
-    about = {role: cells.labels(roles[role]) for role in ("task", "variant") if role in roles}
+    about = {r: read_labels(cells, roles[r], r) for r in ("task", "variant") if r in roles}
     for role in {"text", "answer"} & roles.keys():
         about[role] = (
             cells.text(roles[role])
@@ -165,9 +168,9 @@ def _about_items(cells: Cells, roles: Mapping[str, str]) -> pl.DataFrame:
             else pl.Series(map(as_text, cells.prose(roles[role])), dtype=pl.String)
         )
     if "item" in roles:
-        about["item"] = required_labels(cells, roles["item"], "item id")
+        about["item"] = read_labels(cells, roles["item"], "item", required=True)
     elif "text" in roles and "variant" not in roles:
-        texts = required_labels(cells, roles["text"], "question")
+        texts = read_labels(cells, roles["text"], "text", required=True)
         about["item"] = texts.replace_strict({text: content_id(text) for text in texts.unique()})
     else:
         raise no_column(cells, "item")

@@ -17,7 +17,7 @@ from stopwise.formats.frames import IN_MEMORY
 from stopwise.formats.logs import READERS
 from stopwise.formats.logs.base import Log, Reader
 from stopwise.formats.metrics import ChoiceNeededError
-from stopwise.formats.options import Options
+from stopwise.formats.options import Options, is_path
 from stopwise.formats.tables import read_table
 
 # In a folder, a file with one of these endings is worth opening. A named file may have any.
@@ -74,11 +74,11 @@ class Sources:
 def open_sources(source: Any, options: Options, *, ignore: Sequence[Path] = ()) -> Sources:
     """Open a path, a table in memory, or a list of those. Files in `ignore` are not read."""
     entries = list(source) if _is_list_of_sources(source) else [source]
-    names = [str(entry) if _is_path(entry) else IN_MEMORY for entry in entries]
+    names = [str(entry) if is_path(entry) else IN_MEMORY for entry in entries]
     sources = Sources(", ".join(dict.fromkeys(names)))
     seen = {path.resolve() for path in ignore}
     for entry in entries:
-        if not _is_path(entry):
+        if not is_path(entry):
             cells = read_table(entry, ())
             sources.tables.append(FoundTable(cells, "model", in_folder=False))
             continue
@@ -104,14 +104,10 @@ def _named_apart(tables: list[FoundTable]) -> list[FoundTable]:
     ]
 
 
-def _is_path(entry: Any) -> bool:
-    return isinstance(entry, str | os.PathLike)
-
-
 def _is_list_of_sources(source: Any) -> bool:
     if not isinstance(source, list | tuple) or not source:
         return False
-    return all(_is_path(e) or hasattr(e, "columns") or isinstance(e, list) for e in source)
+    return all(is_path(e) or hasattr(e, "columns") or isinstance(e, list) for e in source)
 
 
 def _walk(root: Path, sources: Sources) -> Iterator[Path]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from stopwise.data.errors import InputError
-from stopwise.formats.cells import Cells, as_text, name_key
+from stopwise.formats.cells import Cells, name_key
 
 STAMP = "stopwise_format"
 """A key of Parquet's metadata, or the last column of a CSV file."""
@@ -37,8 +37,8 @@ def unstamped(cells: Cells) -> Cells:
     stamp = next((name for name in cells.columns if name_key(name) == name_key(STAMP)), None)
     if stamp is None:
         return cells
-    for version in cells.labels(stamp).drop_nulls().unique():
-        check_version(re.sub(r"[.,]0+$", "", as_text(version) or ""), cells.source)
+    for version in cells.text(stamp).drop_nulls().unique():
+        check_version(re.sub(r"[.,]0+$", "", version.strip()), cells.source)
     columns = {
         re.sub(f"^'({_FORMULA})", r"\1", name): cells.text(name).str.replace(
             f"^'({_FORMULA})", "${1}"

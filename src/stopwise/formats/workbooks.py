@@ -74,7 +74,7 @@ def _rows(sheet: Any, source: str, most: int | None = None) -> list[Row]:
             values.pop()
         rows.append(values)
         widest = max(widest, len(values))
-        limits.check_limit(source, "cells in a sheet", widest * len(rows), limits.WORKBOOK_CELLS)
+        limits.check_limit(source, "cells", widest * len(rows), limits.PARSED_CELLS)
     return rows
 
 

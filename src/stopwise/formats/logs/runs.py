@@ -43,7 +43,7 @@ def read(file: File, options: Options) -> Iterator[Log]:
             )
         )
     if not samples:
-        raise InputError(f"{file}: this {run.header['verb']} run has no results on items with ids.")
+        raise InputError(f"{file}: this {run.header['verb']} run holds no benchmark scores.")
     names = {role: dig(run.header, "scorers", role, "name") or role for role, _ in samples}
     uses = Counter(names.values())
     for (role, task), found in samples.items():

@@ -1,0 +1,86 @@
+import json
+
+import polars as pl
+import pytest
+
+from stopwise import Item, read_items, read_results
+from stopwise.data.errors import InputError
+
+RECORDS = [
+    {"id": "007", "question": "def f():\n    ", "answer": 4, "choices": ["3", "4"], "level": 2},
+    {"id": "008", "question": "Où?", "answer": 5, "choices": ["5"], "level": None},
+]
+
+
+def test_fields_keep_their_types(saved, tmp_path):
+    pl.DataFrame(RECORDS).write_parquet(parquet := tmp_path / "items.parquet")
+    lines = saved("\n".join(map(json.dumps, RECORDS)), "items.jsonl")
+    expected = Item(
+        "007", text="def f():\n    ", answer="4", fields={"choices": ["3", "4"], "level": 2}
+    )
+    for source in (RECORDS, pl.DataFrame(RECORDS), parquet, lines):
+        assert read_items(source)[0] == expected
+
+
+def test_csv_cells_stay_as_typed(saved):
+    [item] = read_items(saved("Subject;ID;Prompt;Target;zip\nmath;007; 1,5 + 1 ;'-2';01\n"))
+    assert item == Item("007", task="math", text="1,5 + 1", answer="'-2'", fields={"zip": "01"})
+
+
+def test_a_list_of_answers_is_also_a_field():
+    [item] = read_items([{"id": 1, "answer": ["a", "b"]}])
+    assert (item.answer, item.fields) == ('["a", "b"]', {"answer": ["a", "b"]})
+
+
+def test_items_pass_through():
+    items = read_items([Item("a"), Item("b")])
+    assert read_items(items) is items
+    assert [item.id for item in items] == ["a", "b"]
+
+
+def test_derived_ids_ignore_order_and_match_those_of_results():
+    questions = [{"question": "One?"}, {"question": "Two?"}]
+    ids = [item.id for item in read_items(questions)]
+    assert [item.id for item in read_items(questions[::-1])] == ids[::-1]
+    results = read_results([question | {"model": "m", "score": 1} for question in questions])
+    assert results.table["item"].to_list() == ids
+
+
+def test_the_same_words_with_other_choices_are_another_item():
+    assert len(read_items([{"text": "Which?", "choices": c} for c in ([1, 2], [3, 4])])) == 2
+
+
+def test_results_serve_as_items():
+    table = [
+        {"model": m, "item": i, "variant": v, "score": 1, "text": f"{i}{v}", "topic": i, "ms": m}
+        for m in "ab"
+        for i in "12"
+        for v in "xy"
+    ]
+    items = read_items(table)
+    assert [item.text for item in items] == ["1x", "1y", "2x", "2y"]
+    assert items[0] == Item("1", variant="x", text="1x", fields={"topic": "1"})
+    assert [item.text for item in read_items(read_results(table))] == ["1x", "1y", "2x", "2y"]
+
+
+def test_in_a_folder_the_items_file_wins_over_results(saved, tmp_path):
+    saved("id,text\n1,One?\n", "items.csv")
+    saved("model,item,score\na,1,1\na,2,0\n", "scores.csv")
+    assert [(item.id, item.text) for item in read_items(tmp_path)] == [("1", "One?"), ("2", None)]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "cause"),
+    [
+        ("id,text\n", {}, "no items"),
+        ("id,text\n1,a\n1,b\n", {}, "duplicate items '1'"),
+        ("id,text\n1,a\n,b\n", {}, "row 3, column 'id'.*missing"),
+        ("a,b\n1,2\n", {}, "--column item=NAME"),
+        ("variant,text\nx,a\n", {}, "--column item=NAME"),
+        ("id,body\n1,a\n", {"text": "bdoy"}, "not 'bdoy'"),
+        ("id,body\n1,a\n", {"txt": "body"}, "role of a column is 'txt'"),
+    ],
+)
+def test_refusals(content, columns, cause, saved):
+    with pytest.raises(InputError, match=cause):
+        read_items(saved(content), columns=columns)
