@@ -26,10 +26,9 @@ _RIDGE = 50.0
 _FLATTENING = 0.7
 
 # Prior deviations, in logits.
-_RAW_SD = 0.7
+_RAW_SD = 0.5
 _TRANSFER_SD = 0.6
 _LIKENESS_SD = 0.5
-_UNCOVERED_SD = 1.0
 
 
 def directions(vectors: Vectors, count: int = _COMPONENTS) -> Floats:
@@ -106,7 +105,7 @@ def tune(
 
 
 def with_text(
-    prior: Prior, raw: Floats, tuned: Tuned | None, uncovered: NDArray[np.bool_], tasks: Labels
+    prior: Prior, raw: Floats, tuned: Tuned | None, uncovered: NDArray[np.bool_]
 ) -> Prior:
     """Let text speak for the `uncovered` items, which no past model has been scored on."""
     columns, offset = [_RAW_SD * raw], prior.offset
@@ -114,11 +113,6 @@ def with_text(
         offset = offset + tuned.ease * uncovered
         # The weight on the predicted ease is itself uncertain, so scores can overrule it.
         columns += [_TRANSFER_SD * tuned.ease[:, None], _LIKENESS_SD * tuned.likeness]
-    if not uncovered.all():
-        # Nothing says that the new tasks are as hard as the known ones, or as each other.
-        new, sizes = np.unique(tasks[uncovered], return_counts=True)
-        largest = new[np.argsort(-sizes, kind="stable")[:_COMPONENTS]]
-        columns += [_UNCOVERED_SD * np.column_stack([uncovered, tasks[:, None] == largest])]
     features = np.hstack([prior.features, np.hstack(columns) * uncovered[:, None]])
     return replace(prior, offset=offset, features=features)
 

@@ -77,7 +77,7 @@ class PooledProcedure(Procedure[R_co]):
         if (wording := self._wording) is None:
             return prior
         tuned = wording.tuned(pool.examples)
-        return with_text(prior, wording.raw, tuned, ~pool.covered, pool.tasks)
+        return with_text(prior, wording.raw, tuned, ~pool.covered)
 
     @cached_property
     def _wording(self) -> Wording | None:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stopwise.analyses.topics import find_topics
 from stopwise.beliefs.proeval import score_features
@@ -19,7 +18,14 @@ from stopwise.data.results import Results
 from stopwise.procedures.base import Draw, Rng
 from stopwise.procedures.discover.failures import Threshold, failure_fields
 from stopwise.procedures.discover.result import DiscoverResult, Failure, counted
-from stopwise.procedures.discover.rules import LikeliestFailure, Novelty, Peers, Rule, SuperlevelSet
+from stopwise.procedures.discover.rules import (
+    LikeliestFailure,
+    Novelty,
+    Peers,
+    Rule,
+    SuperlevelSet,
+    best_of,
+)
 from stopwise.procedures.pooled import PooledOptions, PooledProcedure
 from stopwise.procedures.wording import wording_of
 
@@ -121,7 +127,7 @@ class Discover(PooledProcedure[DiscoverResult]):
 
     def result(self) -> DiscoverResult:
         """Return the failures among the outcomes applied so far."""
-        pool, topics, level = self._pool, self._topics, self._rule.level()
+        pool, topics, (level, _) = self._pool, self._topics, self._rule.level()
         solved = self._peers.solved(level) if self._peers else np.full(len(pool), np.nan)
         failures = [
             Failure(
@@ -153,19 +159,16 @@ class Discover(PooledProcedure[DiscoverResult]):
         )
 
     def _propose(self) -> Sequence[Draw]:
-        candidates = self._candidates()
+        interest = self._unasked_items.astype(float)
+        if self._surprising and self._peers is not None:
+            interest *= self._peers.chance_of_surprise(*self._rule.level(), self._solved_by)
+        if self._novelty is not None:
+            interest *= self._novelty.of_items([self._position(draw) for draw in self._open])
+        candidates = interest > 0
         if not candidates.any():
             return []
-        worth = self._rule.worth(candidates)
-        if self._novelty is not None:
-            worth = worth * self._novelty.of_items([self._position(draw) for draw in self._open])
-        best = np.flatnonzero(candidates & (worth >= worth[candidates].max() * (1 - 1e-9)))
-        return [Draw(self._pool.items[int(best[self._tie_breaker[best].argmin()])])]
-
-    def _candidates(self) -> NDArray[np.bool_]:
-        if not self._surprising or self._peers is None:
-            return self._unasked_items
-        return self._unasked_items & (self._peers.solved(self._rule.level()) >= self._solved_by)
+        worth = self._rule.worth(candidates) * interest
+        return [Draw(self._pool.items[best_of(worth, candidates, self._tie_breaker)])]
 
     def _on_draw(self, draw: Draw) -> None:
         self._unasked_items[self._position(draw)] = False

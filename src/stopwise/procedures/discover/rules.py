@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,8 @@ from stopwise.data.history import History
 _REFIT_GROWTH = 1.04
 _PUBLISHED_DEVIATIONS = 1.96
 _FEWEST_PEERS = 5
+_LEVEL_POINTS = (-2.0, -1.0, 0.0, 1.0, 2.0)
+POWER = 1
 _ALIKE = 0.8
 
 
@@ -29,18 +32,29 @@ class Rule(ABC):
         """Return a number, 0 or more, for every item. The highest candidate is asked next."""
 
     @abstractmethod
-    def level(self) -> float:
-        """Return the model's expected mean score, leaving later choices as they would be."""
+    def level(self) -> tuple[float, float]:
+        """Return the mean and variance of the model's overall score."""
 
 
 class LikeliestFailure(Rule):
     """An item is worth the posterior chance that its score is under the threshold."""
 
     def __init__(self, prior: Prior, threshold: float) -> None:
-        self._prior, self._threshold = prior, threshold
+        self.prior, self._threshold = prior, threshold
         self._positions: list[int] = []
         self._scores: list[float] = []
         self._refit()
+
+    def add_item(self, offset: float, features: Floats) -> int:
+        """Extend the prior by one item, and return its position."""
+        prior = self.prior
+        self.prior = replace(
+            prior,
+            offset=np.append(prior.offset, offset),
+            features=np.vstack([prior.features, features]),
+        )
+        self._refit()
+        return len(prior.offset)
 
     def observe(self, position: int, score: float) -> None:
         self._positions.append(position)
@@ -49,23 +63,28 @@ class LikeliestFailure(Rule):
         if len(self._scores) >= int(_REFIT_GROWTH * self._fitted_to):
             self._refit()
 
-    def worth(self, candidates: NDArray[np.bool_]) -> Floats:
-        if self._chance is None:
-            self._chance = self._belief().chance_below(self._threshold)
-        return self._chance
+    def chances(self) -> Floats:
+        if self._chances is None:
+            self._chances = self._belief().chance_below(self._threshold)
+        return self._chances
 
-    def level(self) -> float:
-        return float(self._belief().mean.mean())
+    def worth(self, candidates: NDArray[np.bool_]) -> Floats:
+        return self.chances()
+
+    def level(self) -> tuple[float, float]:
+        return _overall(self._belief().linearised())
 
     def _refit(self) -> None:
+        # The fit is put off until it is needed, but its data are fixed now, so that looking at
+        # a result in mid-run changes no later choice.
         self._fitted_to = len(self._scores)
         self._fit: Belief | None = None
-        self._chance: Floats | None = None
+        self._chances: Floats | None = None
 
     def _belief(self) -> Belief:
         if self._fit is None:
             first = slice(self._fitted_to)
-            self._fit = self._prior.condition(self._positions[first], self._scores[first])
+            self._fit = self.prior.condition(self._positions[first], self._scores[first])
         return self._fit
 
 
@@ -90,11 +109,15 @@ class SuperlevelSet(Rule):
         worth = plausible * self._variance
         return np.asarray(worth if worth[candidates].any() else self._variance)
 
-    def level(self) -> float:
-        return float(self._mean().mean())
+    def level(self) -> tuple[float, float]:
+        return _overall(self._process)
 
     def _mean(self) -> Floats:
         return self._process.mean + self._process.loadings @ self._process.shift
+
+
+def _overall(process: LinearScores) -> tuple[float, float]:
+    return process.total(np.full(len(process.mean), 1 / len(process.mean)))
 
 
 class Peers:
@@ -102,7 +125,7 @@ class Peers:
 
     def __init__(self, history: History, threshold: float) -> None:
         self._scores, self._threshold = history.scores, threshold
-        self._latest: tuple[tuple[int, ...], Floats] | None = None
+        self._solved: dict[tuple[int, ...], Floats] = {}
 
     def nearest(self, level: float) -> tuple[int, ...]:
         """Return the third of the models, five at least, whose level is nearest to `level`."""
@@ -113,12 +136,20 @@ class Peers:
     def solved(self, level: float) -> Floats:
         """Return the share of those models that pass each item; NaN if none has seen it."""
         peers = self.nearest(level)
-        if self._latest is None or self._latest[0] != peers:
+        if peers not in self._solved:
             scores = self._scores[list(peers)]
-            with np.errstate(invalid="ignore"):
-                share = np.sum(scores >= self._threshold, axis=0) / np.sum(~np.isnan(scores), 0)
-            self._latest = peers, share
-        return self._latest[1]
+            passed, seen = np.sum(scores >= self._threshold, 0), np.sum(~np.isnan(scores), 0)
+            self._solved[peers] = np.where(seen > 0, passed / np.maximum(seen, 1), np.nan)
+        return self._solved[peers]
+
+    def chance_of_surprise(self, level: float, variance: float, share: float) -> Floats:
+        """Return how surely each item is solved by `share` of the model's true peers.
+
+        The level is uncertain, and an item that only its likeliest peers solve would often stop
+        being a surprise once more is known.
+        """
+        holds = [self.solved(level + z * math.sqrt(variance)) >= share for z in _LEVEL_POINTS]
+        return np.asarray(np.mean(holds, axis=0) ** POWER * (self.solved(level) >= share))
 
     @cached_property
     def _levels(self) -> Floats:
@@ -147,3 +178,9 @@ class Novelty:
         counts = self._counts + np.bincount(self._labels[awaited], minlength=len(self._counts))
         unlike = np.clip((1 - self._nearest) / (1 - _ALIKE), 0.01, 1)
         return np.asarray(unlike / (1 + counts[self._labels]))
+
+
+def best_of(worth: Floats, candidates: NDArray[np.bool_], tie_breaker: NDArray[np.intp]) -> int:
+    """Return the candidate of most worth. Rounding error does not settle ties."""
+    best = np.flatnonzero(candidates & (worth >= worth[candidates].max() * (1 - 1e-9)))
+    return int(best[tie_breaker[best].argmin()])

@@ -1,0 +1,177 @@
+"""``generate``: new questions that a model fails."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from stopwise.api.execution import Folder, VerbOptions, execute
+from stopwise.api.verifying import OnWritten, Solver
+from stopwise.data.errors import InputError
+from stopwise.data.items import Item
+from stopwise.data.known import Known
+from stopwise.data.scale import Scale
+from stopwise.formats.writing import check_destination, write_items
+from stopwise.procedures.base import Rng
+from stopwise.procedures.discover.failures import Threshold
+from stopwise.procedures.generate.procedure import CHECKER, SOLVER, TARGET, WRITER, Generate, Method
+from stopwise.procedures.generate.result import GenerateResult
+from stopwise.scorers.base import BatchScorer, Score, as_scorer
+from stopwise.scorers.graders import BY_NAME, Grader, Regex
+from stopwise.scorers.preflight import check_items
+from stopwise.scorers.replay import Replay
+
+
+def generate(
+    score: Score,
+    items: Sequence[Item],
+    *,
+    writer: Score,
+    solver: Score | None = None,
+    solutions: int | None = None,
+    grader: Grader | None = None,
+    checker: Score | None = None,
+    history: Any = None,
+    budget: int = 400,
+    threshold: float | None = None,
+    topics: int | str | None = None,
+    warm_up: int | None = None,
+    instructions: str | None = None,
+    max_similarity: float = 0.9,
+    method: Method = "default",
+    known: Known | Folder | None = None,
+    export: Folder | None = None,
+    confidence: float = 0.95,
+    rng: Rng = None,
+    **options: Unpack[VerbOptions],
+) -> GenerateResult:
+    """Have a writer model make new questions like those that a model fails, after ProEval [1]_.
+
+    A bandit picks a topic, the writer sees failures as examples, and every score updates the
+    belief from which the next examples are chosen. A question counts only if it is no
+    near-duplicate, and independent solutions or your checker agree with the writer's answer.
+
+    The promise is *observed*: the model was seen to fail these questions. Their answers are
+    model-labelled, and a solver can share the writer's mistake. They are written to be failed,
+    so their failure rate is no benchmark score.
+
+    Parameters
+    ----------
+    score
+        The model under test: a function from an item to its score or `Outcome`, or a scorer. It
+        must be able to score a new item from its text and answer.
+    items
+        The questions to start from, with text.
+    writer, solver
+        Text models: an `Endpoint`, or a function from an item, whose text is the prompt, to the
+        reply. The solver is by default the writer, asked afresh.
+    solutions
+        How many solutions must all agree. By default 2, or none if there is a `checker` and no
+        `solver`.
+    grader
+        Says whether a solver's answer is the writer's in other words. By default that of
+        `score`, if it is a `Graded`; without one, the two must match exactly.
+    checker
+        A function from a written item to whether its answer is right. Its calls are free.
+    history
+        Past models' results, as for `discover`.
+    budget
+        The calls to the model, the writer and the solver together. A question takes up to
+        ``solutions + 2``.
+    threshold, topics
+        As for `discover`.
+    warm_up
+        Calls spent first on `items`, to find failures to show. By default 15% of the budget, or
+        none with `known`.
+    instructions
+        Further words for the writer.
+    max_similarity
+        A question whose cosine with an item or an earlier question is higher is dropped.
+    method
+        ``"unguided"`` shows random items and names no topic, as a baseline.
+    known
+        An earlier run of this scorer on these items, such as `discover`'s, or its folder.
+    export
+        A ``.jsonl``, ``.csv`` or ``.parquet`` file to which the failures are written as items.
+    confidence, rng, **options
+        As for `discover`.
+
+    Returns
+    -------
+    GenerateResult
+        With `failures`, `written`, `rejected`, `rejections`, `scored` and `calls_by_role`.
+
+    References
+    ----------
+    .. [1] ProEval, release 0.1.1 of the Python package ``proeval``.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> replies = iter(["Question: 17 * 3?\\nAnswer: 51", "Question: 9 - 40?\\nAnswer: 31"])
+    >>> result = sw.generate(
+    ...     lambda item: 0.0,
+    ...     [sw.Item("1", text="1 + 1?", answer="2")],
+    ...     writer=lambda request: next(replies),
+    ...     checker=lambda item: item.answer == "51",
+    ...     budget=4,
+    ... )
+    >>> [failure.item.text for failure in result.failures], result.rejections
+    (['17 * 3?'], {'disputed': 1})
+    """
+    model = as_scorer(score)
+    if isinstance(model, Replay | BatchScorer):
+        raise InputError(
+            f"{model.name} can score only its own items, not new questions. "
+            "Give an endpoint, a function or a program."
+        )
+    if export is not None:
+        check_destination(Path(export))
+    if solutions is None:
+        solutions = 0 if checker is not None and solver is None else 2
+    grader = grader or getattr(model, "grader", None)
+    scale = Scale.declared(
+        options.get("score_range", (0, 1)), options.get("lower_is_better", False)
+    )
+    passes = _pass_mark(grader, Threshold.declared(threshold, scale), scale)
+    writing = as_scorer(writer, WRITER)
+    solving = writing if solver is None else as_scorer(solver, SOLVER)
+
+    def make(*inputs: Any, **settings: Any) -> Generate:
+        return Generate(*inputs, vet=lambda item: check_items(model, [item]), **settings)
+
+    result = execute(
+        make,
+        {
+            "model": model,
+            TARGET: OnWritten(model),
+            WRITER: writing,
+            SOLVER: Solver(solving, grader, passes) if solutions else None,
+            CHECKER: checker,
+        },
+        items,
+        history=history,
+        budget=budget,
+        solutions=solutions,
+        checker=checker is not None,
+        threshold=threshold,
+        topics=topics,
+        warm_up=warm_up,
+        instructions=instructions,
+        max_similarity=max_similarity,
+        method=method,
+        known=known,
+        confidence=confidence,
+        rng=rng,
+        **options,
+    )
+    if export is not None:
+        write_items(result.failure_items(), export)
+    return result
+
+
+def _pass_mark(
+    grader: Grader | None, threshold: Threshold, scale: Scale
+) -> Callable[[float], bool]:
+    if isinstance(grader, Regex) or grader in BY_NAME.values():
+        return bool  # These give 1 for right, whatever the scale of the model's scores.
+    return lambda grade: bool(scale.to_unit(grade) >= threshold.unit)
