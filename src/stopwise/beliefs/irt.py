@@ -9,8 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 
-_SWEEPS = 12
+_SWEEPS = 7
+# Items are swept in blocks small enough to stay in the processor's cache.
+_BLOCK_CELLS = 30_000
 _ABILITY_SD = 3.0
 _LONGEST_STEP = 1.5
 
@@ -67,42 +70,36 @@ def fit_item_response(
     >>> bool(fit.ability[1] > fit.ability[0]), int(fit.intercept.argmax())
     (True, 0)
     """
-    seen = ~np.isnan(scores)
-    # Single precision is ample beside the sampling error, and several times faster.
-    observed = np.nan_to_num(scores.astype(np.float32), copy=False)
-    ability = logit((observed.sum(axis=1, dtype=float) + 0.5) / (seen.sum(axis=1) + 1.0))
+    width = max(_BLOCK_CELLS // len(scores), 1)
+    spans = [slice(start, start + width) for start in range(0, scores.shape[1], width)]
+    blocks = [_Block(scores[:, span]) for span in spans]
+    totals = sum(block.scores.sum(axis=1, dtype=float) for block in blocks)
+    counts = sum(block.seen.sum(axis=1) for block in blocks)
+    scored = np.concatenate([block.seen.any(axis=0) for block in blocks])
+
+    ability = logit((totals + 0.5) / (counts + 1.0))
     centre = float(ability.mean())
     ability -= centre
-    intercept = np.full(scores.shape[1], centre)
-    slope = np.ones(scores.shape[1])
-    scored = seen.any(axis=0)
-
-    residual, weight = np.empty_like(observed), np.empty_like(observed)
-
-    def refresh() -> None:
-        """Set `residual` to y - p and `weight` to p(1 - p), both 0 where there is no score."""
-        half_logits = _single([np.ones_like(ability), ability]).T @ _single([intercept, slope]) / 2
-        expected = np.tanh(half_logits, out=half_logits)
-        expected += 1
-        expected *= seen
-        expected /= 2
-        np.subtract(observed, expected, out=residual)
-        np.multiply(expected, np.subtract(1, expected, out=weight), out=weight)
+    intercept, slope = np.full(len(scored), centre), np.ones(len(scored))
+    covariance = np.empty((3, len(scored)))
 
     for _ in range(_SWEEPS):
-        refresh()
         powers = _single([np.ones_like(ability), ability, ability**2])
-        pull, tilt = (powers[:2] @ residual).astype(float)
-        pull -= (intercept - centre) / intercept_sd**2
-        tilt -= (slope - 1.0) / slope_sd**2
-        h00, h01, h11 = powers @ weight + np.array([[intercept_sd**-2], [0.0], [slope_sd**-2]])
-        determinant = h00 * h11 - h01**2
-        intercept += _limited((h11 * pull - h01 * tilt) / determinant)
-        slope += _limited((h00 * tilt - h01 * pull) / determinant)
+        gradient, curvature = -ability / _ABILITY_SD**2, np.full(len(ability), _ABILITY_SD**-2)
+        for block, span in zip(blocks, spans, strict=True):
+            residual, weight = block.misfit(ability, intercept[span], slope[span])
+            pull, tilt = (powers[:2] @ residual).astype(float)
+            pull -= (intercept[span] - centre) / intercept_sd**2
+            tilt -= (slope[span] - 1.0) / slope_sd**2
+            h00, h01, h11 = powers @ weight + np.array([[intercept_sd**-2], [0], [slope_sd**-2]])
+            v00, v01, v11 = covariance[:, span] = np.array([h11, -h01, h00]) / (h00 * h11 - h01**2)
+            intercept[span] += _limited(v00 * pull + v01 * tilt)
+            slope[span] += _limited(v01 * pull + v11 * tilt)
 
-        refresh()
-        gradient = residual @ _single(slope) - ability / _ABILITY_SD**2
-        ability += _limited(gradient / (weight @ _single(slope**2) + _ABILITY_SD**-2))
+            residual, weight = block.misfit(ability, intercept[span], slope[span])
+            gradient += residual @ _single(slope[span])
+            curvature += weight @ _single(slope[span] ** 2)
+        ability += _limited(gradient / curvature)
 
         # Fix the origin and the unit of ability, which the likelihood leaves free.
         intercept += slope * ability.mean()
@@ -114,9 +111,27 @@ def fit_item_response(
             centre = float(intercept[scored].mean())
         intercept[~scored] = centre
 
-    return ItemResponse(
-        intercept, slope, ability, h11 / determinant, h00 / determinant, -h01 / determinant
-    )
+    return ItemResponse(intercept, slope, ability, covariance[0], covariance[2], covariance[1])
+
+
+class _Block:
+    """The scores of a few items, in single precision, which is ample beside sampling error."""
+
+    def __init__(self, scores: Floats) -> None:
+        self.seen = ~np.isnan(scores)
+        self.scores = _single(np.where(self.seen, scores, 0.0))
+        self._complete = bool(self.seen.all())
+
+    def misfit(self, ability: Floats, intercept: Floats, slope: Floats) -> tuple[Singles, Singles]:
+        """Return y - p and p(1 - p), both 0 where there is no score."""
+        # expit(z) = (1 + tanh(z / 2)) / 2, which is several times faster.
+        expected = _single([np.ones_like(ability), ability]).T @ (_single([intercept, slope]) / 2)
+        np.tanh(expected, out=expected)
+        expected += 1
+        expected *= 0.5
+        if not self._complete:
+            expected *= self.seen
+        return self.scores - expected, expected * (1 - expected)
 
 
 def _limited(step: Floats) -> Floats:
@@ -124,5 +139,5 @@ def _limited(step: Floats) -> Floats:
     return np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
 
 
-def _single(values: ArrayLike) -> NDArray[np.float32]:
+def _single(values: ArrayLike) -> Singles:
     return np.asarray(values, dtype=np.float32)
