@@ -5,7 +5,7 @@ from . import scorers as scorers
 from . import spaces as spaces
 from . import tasks as tasks
 from .api.ability import ability as ability
-from .api.backtest import backtest as backtest
+from .api.backtest.verb import backtest as backtest
 from .api.certify import certify as certify
 from .api.compare import compare as compare
 from .api.discover import discover as discover

@@ -79,9 +79,7 @@ class ScaleFlags:
 
 @Parameter(name="*", group=SCORES)
 @dataclass(frozen=True, kw_only=True)
-class PoolFlags(ScaleFlags):
-    history: Annotated[tuple[Path, ...], Parameter(consume_multiple=False, show_default=False)] = ()
-    """Past results: a file, a folder of logs or a run folder. May be repeated."""
+class WeightFlags(ScaleFlags):
     weights: Annotated[str | None, Parameter(metavar="COLUMN")] = None
     """The column of the items that holds their weights."""
     task_weights: Annotated[str | None, Parameter(metavar="SHARES")] = None
@@ -100,6 +98,13 @@ class PoolFlags(ScaleFlags):
 
             options["embedder"] = load_embedder(self.embedder, base_url=self.embedder_url)
         return options
+
+
+@Parameter(name="*", group=SCORES)
+@dataclass(frozen=True, kw_only=True)
+class PoolFlags(WeightFlags):
+    history: Annotated[tuple[Path, ...], Parameter(consume_multiple=False, show_default=False)] = ()
+    """Past results: a file, a folder of logs or a run folder. May be repeated."""
 
 
 def _task_weights(text: str) -> str | dict[str, float]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from rich.console import Console
 from rich.live import Live
+from rich.progress import Progress as Bar
 from rich.spinner import Spinner
 from rich.text import Text
 
@@ -32,20 +33,32 @@ def describe(progress: Progress) -> str:
 def progress_line() -> Iterator[Callable[[Progress], None]]:
     console = Console(stderr=True)
     if not sys.stderr.isatty():
-        yield _plain_lines()
+        show = _plain_lines()
+        yield lambda progress: show(describe(progress))
         return
     spinner = Spinner("dots", "starting")
     with Live(spinner, console=console, transient=True, refresh_per_second=8):
         yield lambda progress: spinner.update(text=Text(describe(progress)))
 
 
-def _plain_lines() -> Callable[[Progress], None]:
+@contextmanager
+def progress_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
+    if not sys.stderr.isatty():
+        show = _plain_lines()
+        yield lambda done, total: show(f"{done:,} of {total:,} {unit}")
+        return
+    with Bar(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(unit, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _plain_lines() -> Callable[[str], None]:
     due = 0.0
 
-    def show(progress: Progress) -> None:
+    def show(line: str) -> None:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _SECONDS_BETWEEN_PLAIN_LINES
-            print(describe(progress), file=sys.stderr, flush=True)
+            print(line, file=sys.stderr, flush=True)
 
     return show

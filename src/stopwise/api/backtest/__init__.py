@@ -1,0 +1,1 @@
+"""Replaying a verb over recorded results, to measure what it saves."""

@@ -1,0 +1,96 @@
+"""Splitting recorded results into a history and the models that are held out from it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from stopwise.data.families import assign_families
+from stopwise.data.history import History
+from stopwise.data.items import Items
+from stopwise.data.pool import Pool
+from stopwise.data.results import Results
+
+HoldOut = Literal["models", "families", "strongest"]
+
+FEWEST_ITEMS = 20
+_FOLDS = {"models": 10, "families": 5}
+_STRONGEST_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Case:
+    """Held-out models that scored the same items, and the history that they may use.
+
+    `truths` has each one's scores on `items`, in the user's units.
+    """
+
+    hold_out: str
+    history: Results
+    items: Items
+    truths: Mapping[str, NDArray[np.float64]]
+
+
+def cases_of(
+    pool: Pool, hold_out: HoldOut, families: Mapping[str, str] | None, most_targets: int
+) -> Iterator[Case]:
+    """Yield the cases of one way to hold models out. Each is judged on the items it scored."""
+    past, results = pool.history, pool.results
+    assert past is not None
+    assert results is not None
+    ranked = _weakest_first(past)
+    scored = ~np.isnan(past.scores)
+    usable = [at for at in ranked if scored[at].sum() >= FEWEST_ITEMS]
+    if hold_out == "strongest":
+        top = set(ranked[-max(1, round(_STRONGEST_SHARE * len(ranked))) :])
+        usable = [at for at in usable if at in top]
+        folds = [ranked[len(ranked) // 2 :]]
+    else:
+        groups = assign_families(past.models, families) if hold_out == "families" else past.models
+        folds = _folds(groups, _FOLDS[hold_out])
+    chosen = set(_spread(usable, most_targets))
+    for fold in folds:
+        held_out = [past.models[at] for at in fold]
+        rows = results.table.filter(~pl.col("model").is_in(held_out))
+        alike: dict[bytes, list[int]] = defaultdict(list)
+        for at in sorted(chosen.intersection(fold)):
+            alike[scored[at].tobytes()].append(at)
+        if rows.is_empty() or not alike:
+            continue
+        history = Results(rows, source=results.source)
+        for targets in alike.values():
+            positions = np.flatnonzero(scored[targets[0]])
+            items = Items((pool.items[at] for at in positions.tolist()), source=pool.items.source)
+            truths = pool.scale.from_unit(past.scores[np.ix_(targets, positions)])
+            truths = np.clip(truths, pool.scale.low, pool.scale.high)
+            names = [past.models[at] for at in targets]
+            yield Case(hold_out, history, items, dict(zip(names, truths, strict=True)))
+
+
+def _weakest_first(past: History) -> list[int]:
+    # Against each item's mean, so that a model is not flattered by having seen only easy items.
+    scores = np.ma.masked_invalid(past.scores)
+    order: list[int] = np.argsort(
+        (scores - scores.mean(axis=0)).mean(axis=1), kind="stable"
+    ).tolist()
+    return order
+
+
+def _folds(groups: Sequence[str], most: int) -> list[list[int]]:
+    """Deal the models into folds of like size, never splitting a group."""
+    members: dict[str, list[int]] = defaultdict(list)
+    for at, group in enumerate(groups):
+        members[group].append(at)
+    folds: list[list[int]] = [[] for _ in range(min(most, len(members)))]
+    for group in sorted(members.values(), key=len, reverse=True):
+        min(folds, key=len).extend(group)
+    return folds
+
+
+def _spread(values: Sequence[int], most: int) -> list[int]:
+    places = np.unique(np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int))
+    return [values[place] for place in places]

@@ -1,0 +1,153 @@
+"""`backtest`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from itertools import repeat
+from statistics import fmean
+from typing import Any, Unpack, get_args
+
+import numpy as np
+
+from stopwise.api.backtest.cases import FEWEST_ITEMS, HoldOut, cases_of
+from stopwise.api.backtest.result import BacktestResult, BacktestRow
+from stopwise.api.backtest.trials import Plan, Trial, Verb, run_case
+from stopwise.data.checks import check_between, check_count
+from stopwise.data.errors import InputError, check_choice
+from stopwise.data.pool import Pool, PoolOptions
+from stopwise.embeddings import load_embedder
+from stopwise.formats.reading import read_items, read_results
+from stopwise.procedures.base import Rng, seed_from
+
+
+def backtest(
+    history: Any,
+    items: Any = None,
+    *,
+    verb: Verb = "estimate",
+    hold_out: HoldOut | Sequence[HoldOut] = ("families", "strongest"),
+    budgets: Sequence[int] | None = None,
+    widths: Sequence[float] | None = None,
+    method: str = "default",
+    families: Mapping[str, str] | None = None,
+    most_models: int = 40,
+    repeats: int = 1,
+    confidence: float = 0.95,
+    rng: Rng = None,
+    executor: Executor | None = None,
+    progress: Callable[[int, int], object] | None = None,
+    **options: Unpack[PoolOptions],
+) -> BacktestResult:
+    """Measure what a verb would have done on your own recorded results. No model is called.
+
+    Some models are held out of the history and replayed as if they were new. The truth is each
+    one's mean over the items that it scored. The promise is *measured*: it describes these
+    models, and the next one may differ.
+
+    Parameters
+    ----------
+    history, items
+        Recorded results, and the questions. Without `items`, they are those of the results.
+    verb, method
+        What to replay.
+    hold_out
+        ``"models"`` holds them out in up to 10 folds. ``"families"`` does so in up to 5, keeping
+        relatives together. ``"strongest"`` judges the top 30% with the weaker half as history,
+        which is how a new checkpoint usually stands.
+    budgets, widths
+        For `estimate`, by default 25, 50 and 100; for `certify`, 10% and 5% of the score range.
+    families
+        Each model's family. By default it is guessed from the name.
+    most_models, repeats
+        How many models, spread from weakest to strongest, to replay for each way of holding
+        out, and how many times each.
+    executor
+        A `concurrent.futures.Executor` to carry the work. The result is the same without one.
+    progress
+        Called with the number of models replayed so far, and their total.
+    confidence, rng, **options
+        As in the verb that is replayed.
+
+    Examples
+    --------
+    >>> import stopwise as sw
+    >>> rows = [
+    ...     {"model": f"m{m}", "item": f"q{q}", "score": float(q % 10 < 3 + m)}
+    ...     for m in range(6) for q in range(200)
+    ... ]
+    >>> row = sw.backtest(rows, hold_out="models", budgets=[20], rng=0).rows[0]
+    >>> row.error < row.random_error
+    True
+    """
+    check_choice("verb", verb, get_args(Verb))
+    history = read_results(history)
+    shared: dict[str, Any] = dict(options)
+    if shared.get("embedder") is not None:
+        shared["embedder"] = load_embedder(shared["embedder"])
+    pool = Pool(read_items(history if items is None else items), history=history, **shared)
+    if pool.history is None:
+        raise InputError(f"{history.source}: no model has scores on {pool.items.source}.")
+    if shared.get("weights") is not None:
+        shared["weights"] = dict(zip(pool.positions, pool.weights.tolist(), strict=True))
+    plan = Plan(
+        verb,
+        _sizes(verb, budgets, widths, pool),
+        check_count("repeats", repeats),
+        confidence,
+        shared | {"method": method},
+    )
+    cases = []
+    for way in dict.fromkeys([hold_out] if isinstance(hold_out, str) else hold_out):
+        check_choice("hold_out", way, get_args(HoldOut))
+        cases += cases_of(pool, way, families, check_count("most_models", most_models))
+    if not cases:
+        raise InputError(
+            f"{history.source}: nothing can be held out. A backtest needs a model with at least "
+            f"{FEWEST_ITEMS} scored items, and another model or family as its history."
+        )
+
+    seed = seed_from(rng)
+    seeds = np.random.default_rng(seed).integers(2**32, size=len(cases)).tolist()
+    outcomes = (executor.map if executor else map)(run_case, cases, repeat(plan, len(cases)), seeds)
+    trials: dict[tuple[str, float], list[Trial]] = defaultdict(list)
+    done, total = 0, sum(len(case.truths) for case in cases)
+    report = progress or (lambda *_: None)
+    report(done, total)
+    for case, measured in zip(cases, outcomes, strict=True):
+        for size, trial in measured:
+            trials[case.hold_out, size].append(trial)
+        report(done := done + len(case.truths), total)
+    return BacktestResult(
+        verb="backtest",
+        method=method,
+        promise="measured",
+        stop_reason="complete",
+        confidence=confidence,
+        seed=seed,
+        score_range=(pool.scale.low, pool.scale.high),
+        lower_is_better=pool.scale.lower_is_better,
+        tested=verb,
+        models=tuple(sorted({name for case in cases for name in case.truths})),
+        rows=tuple(_row(verb, *key, runs) for key, runs in trials.items()),
+    )
+
+
+def _sizes(
+    verb: Verb, budgets: Sequence[int] | None, widths: Sequence[float] | None, pool: Pool
+) -> Sequence[float]:
+    if budgets if verb == "certify" else widths:
+        raise InputError("A backtest of certify takes widths, and one of estimate budgets.")
+    if verb == "certify":
+        span = pool.scale.span
+        return [check_between("width", w, 0, span) for w in widths or (0.1 * span, 0.05 * span)]
+    return [check_count("budget", budget) for budget in budgets or (25, 50, 100)]
+
+
+def _row(verb: Verb, hold_out: str, size: float, runs: Sequence[Trial]) -> BacktestRow:
+    return BacktestRow(
+        hold_out=hold_out,
+        budget=None if verb == "certify" else int(size),
+        width=size if verb == "certify" else None,
+        runs=len(runs),
+        **{name: fmean(run[name] for run in runs) for name in runs[0]},
+    )

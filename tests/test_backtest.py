@@ -1,0 +1,80 @@
+import json
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pytest
+from support.simulation import World, as_results
+
+import stopwise as sw
+from stopwise.api.backtest.cases import cases_of
+from stopwise.data.pool import Pool
+
+NAMES = [f"{family}-{size}b" for family in ("ash", "elm", "oak") for size in (1, 2, 3, 4)]
+
+
+@pytest.fixture(scope="module")
+def world():
+    world = World(size=300, models=12, tasks=2)
+    world.history = as_results(world.past, world.items, NAMES)
+    return world
+
+
+def cases(world, hold_out):
+    return list(cases_of(Pool(world.items, history=world.history), hold_out, None, 40))
+
+
+def test_no_relative_of_a_held_out_model_is_in_its_history(world):
+    found = cases(world, "families")
+    assert sorted(name for case in found for name in case.truths) == NAMES
+    for case in found:
+        assert not {n[:3] for n in case.truths} & {n[:3] for n in case.history.models}
+
+
+def test_the_strongest_are_judged_with_the_weaker_half_as_history(world):
+    (case,) = cases(world, "strongest")
+    ranked = [NAMES[at] for at in np.argsort(world.past.mean(axis=1))]
+    assert set(case.truths) == set(ranked[-4:])
+    assert set(case.history.models) == set(ranked[:6])
+
+
+def test_history_beats_a_random_sample_whose_figures_match_simulation(world):
+    seen = []
+    result = sw.backtest(
+        world.history, budgets=[30], hold_out="families", repeats=3, rng=0,
+        progress=lambda *count: seen.append(count),
+    )  # fmt: skip
+    (row,) = result.rows
+    samples = np.array([world.rng.permutation(world.past, axis=1)[:, :30] for _ in range(500)])
+    simulated = np.abs(samples.mean(axis=2) - world.past.mean(axis=1)).mean()
+    assert row.random_error == pytest.approx(simulated, rel=0.08)
+    assert row.error < row.random_error
+    assert (row.runs, row.calls, seen[-1]) == (36, 30, (12, 12))
+
+
+def test_a_model_with_gaps_is_judged_on_the_items_that_it_scored(world):
+    past = world.past.copy()
+    past[0, 100:] = np.nan
+    past[1, 10:] = np.nan
+    result = sw.backtest(as_results(past[:3], world.items), hold_out="models", budgets=[300], rng=0)
+    assert result.models == ("past0", "past2")
+    assert (result.rows[0].error, result.rows[0].full_run) == (pytest.approx(0), 200)
+
+
+def test_other_processes_give_the_same_result(world):
+    options = {"verb": "certify", "widths": [0.3], "most_models": 2, "rng": 1}
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as executor:
+        spread = sw.backtest(world.history, executor=executor, **options)
+    assert spread.rows == sw.backtest(world.history, **options).rows
+
+
+def test_the_command_prints_rows_and_progress(world, cli):
+    world.history.table.write_parquet("past.parquet")
+    ran = cli("backtest", "past.parquet", "--budget", 10, "--most-models", 2, "--json")
+    assert [row["hold_out"] for row in json.loads(ran.out)["rows"]] == ["families", "strongest"]
+    assert "0 of 4 models" in ran.err
+
+
+def test_one_model_is_refused(world):
+    with pytest.raises(sw.InputError, match="nothing can be held out"):
+        sw.backtest(as_results(world.past[:1], world.items))
