@@ -4,10 +4,10 @@ import argparse
 import asyncio
 import json
 import multiprocessing
-import statistics
 import tempfile
 import time
 
+import numpy as np
 from common import print_table
 from openai import AsyncOpenAI
 
@@ -76,9 +76,10 @@ def journaled(score, items, calls):
 
 
 def rate(run, calls):
-    start = time.perf_counter()
+    """Return calls a second, and CPU milliseconds a call."""
+    start, cpu = time.perf_counter(), time.process_time()
     run(calls)
-    return calls / (time.perf_counter() - start)
+    return calls / (time.perf_counter() - start), 1000 * (time.process_time() - cpu) / calls
 
 
 def main():
@@ -103,9 +104,10 @@ def main():
         for run in runs:  # Imports and first connections are not throughput.
             run(IN_FLIGHT)
         rates = [[rate(run, options.calls) for run in runs] for _ in range(options.repeats)]
-        theirs, ours = map(statistics.median, zip(*rates, strict=True))
-        rows.append((name, theirs, ours, ours / theirs))
-    print_table(["Scorer", "Bare loop, calls/s", "stopwise, calls/s", "Ratio"], rows)
+        (theirs, their_cpu), (ours, our_cpu) = np.median(rates, axis=0)
+        rows.append((name, theirs, ours, ours / theirs, their_cpu, our_cpu))
+    speeds = ["Bare loop, calls/s", "stopwise, calls/s", "Ratio"]
+    print_table(["Scorer", *speeds, "Bare loop, CPU ms/call", "stopwise, CPU ms/call"], rows)
 
 
 if __name__ == "__main__":

@@ -17,17 +17,21 @@ from stopwise.running import cluster
 from stopwise.scorers import Endpoint, Graded
 
 
-@pytest.fixture(scope="module")
-def two_workers():
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=2,
+def local_cluster(**options):
+    return pytest.importorskip("distributed").LocalCluster(
+        **options,
+        protocol="tcp",
         threads_per_worker=2,
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         silence_logs=50,
-    ) as running:
+    )
+
+
+@pytest.fixture(scope="module")
+def two_workers():
+    with local_cluster(n_workers=2) as running:
         yield running
 
 
@@ -77,6 +81,25 @@ def test_killing_a_worker_mid_run_changes_nothing(two_workers, tmp_path):
     assert (victims, len(processes)) == ([], 60)
     assert victim in processes[:30]
     assert victim not in processes[-10:]
+
+
+def test_losing_the_scheduler_stops_the_run_and_fails_no_call(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 3)
+    options = {"budget": 30, "rng": 0, "concurrency": 4, "run": tmp_path}
+    with (
+        local_cluster(n_workers=1, processes=False) as doomed,
+        cluster.dask_executor(doomed.scheduler_address) as executor,
+        pytest.raises(sw.StopwiseError, match="went away"),
+    ):
+        sw.certify(
+            slow_score,
+            sum_items(99),
+            executor=executor,
+            progress=lambda _: doomed.close(),
+            **options,
+        )
+    resumed = sw.certify(slow_score, sum_items(99), **options)
+    assert (resumed.calls, resumed.failed) == (30, 0)
 
 
 def test_an_absent_scheduler_is_bad_input(monkeypatch):

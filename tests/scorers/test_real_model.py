@@ -12,7 +12,7 @@ MODEL = os.environ.get("STOPWISE_TEST_MODEL", "smol")
 
 
 @pytest.mark.skipif(BASE_URL is None, reason="STOPWISE_TEST_BASE_URL names no served model")
-def test_a_real_model_is_worse_with_three_digits_than_with_one(cli, capsys):
+def test_a_real_model_does_worse_on_the_harder_prompt(cli, capsys):
     dice = random.Random(0)
     with Path("sums.jsonl").open("w") as file:
         for n in range(200):

@@ -22,7 +22,7 @@ def inherited(flags: ConnectionFlags, group: type[ConnectionFlags]) -> EndpointF
 
 def load_endpoint(spec: str, shared: EndpointFlags) -> Endpoint:
     model, *words = split_words(spec) or [""]
-    flags = _overridden(shared, _own_flags(model, words)) if words else shared
+    flags = overridden(shared, own_flags(f"openai:{model}", words)) if words else shared
     patience: dict[str, Any] = {"timeout": flags.timeout, "attempts": flags.attempts}
     return Endpoint(
         model,
@@ -64,7 +64,9 @@ def named_values(pairs: tuple[str, ...], flag: str, example: str) -> dict[str, A
     return values
 
 
-def _own_flags(model: str, words: list[str]) -> EndpointFlags:
+def own_flags(label: str, words: list[str]) -> EndpointFlags:
+    """Parse the flags that follow a model's name. `label` names the model in messages."""
+
     def take(*, flags: EndpointFlags = EndpointFlags()) -> None: ...  # noqa: B008
 
     plain = Parameter(negative=(), json_dict=False, json_list=False)
@@ -74,13 +76,14 @@ def _own_flags(model: str, words: list[str]) -> EndpointFlags:
     except CycloptsError as error:
         names = (f"--{field.name.replace('_', '-')}" for field in fields(EndpointFlags))
         raise InputError(
-            f"openai:{model}: {error} After the name may come {listed(names, most=20)}."
+            f"{label}: {error} After the name may come {listed(names, most=20)}."
         ) from None
     flags: EndpointFlags = bound.arguments.get("flags", EndpointFlags())
     return flags
 
 
-def _overridden(shared: EndpointFlags, own: EndpointFlags) -> EndpointFlags:
+def overridden(shared: EndpointFlags, own: EndpointFlags) -> EndpointFlags:
+    """Lay a model's own flags over those of the command line."""
     if own.base_url is not None and resolved_url(own.base_url) != resolved_url(shared.base_url):
         # One provider's key must not be sent to another.
         shared = replace(shared, api_key_env=None if is_openai(own.base_url) else "")

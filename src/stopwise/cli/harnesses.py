@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from stopwise.cli.endpoints import _overridden, _own_flags, inherited, named_values
+from stopwise.cli.endpoints import inherited, named_values, overridden, own_flags
 from stopwise.cli.model_flags import EndpointFlags, ModelFlags
 from stopwise.data.errors import InputError
 from stopwise.harnesses.base import Metric, is_secret
@@ -60,9 +60,9 @@ def load_harness_scorer(spec: str, task: Task, shared: ModelFlags, role: str) ->
         example = "inspect:openai/gpt-4o" if kind == "inspect" else "'lm-eval:hf pretrained=gpt2'"
         raise InputError(f"--{role} does not start with a model's name. Write it like {example}.")
     pairs = list(takewhile(lambda word: not word.startswith("-"), words))
-    own = _own_flags(model, words[len(pairs) :])
+    own = own_flags(f"{kind}:{model}", words[len(pairs) :])
     _refuse(own, _NEVER_USED, "has no effect on a harness's task")
-    flags = _overridden(inherited(shared, EndpointFlags), own)
+    flags = overridden(inherited(shared, EndpointFlags), own)
     args = _given(base_url=flags.base_url) | _arguments([*shared.model_arg, *pairs], "--model-arg")
     if "base_url" in args:
         checked_url(str(args["base_url"]))

@@ -56,6 +56,11 @@ class Graded(Scorer):
         graded_by = getattr(grader, "fingerprint", None) or as_scorer(grader).fingerprint  # type: ignore[arg-type]
         self.fingerprint = fingerprint(self._model.fingerprint, graded_by, self._rules)
 
+    @property
+    def grader(self) -> Grader:
+        """The function that grades the responses."""
+        return self._grader
+
     def __call__(self, item: Any) -> Pending:
         return then(self._model(item), lambda reply: self._graded(item, reply))
 
