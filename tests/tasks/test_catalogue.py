@@ -105,6 +105,14 @@ def test_reasoning_gym_items_survive_a_file(cli, name):
 
 
 @needs_gym
+@pytest.mark.parametrize("name", ["game_of_life_halting", "prime_factorization"])
+def test_reasoning_gym_calls_an_unreadable_answer_wrong(name):
+    benchmark = tasks.get(f"reasoning-gym:{name}")
+    (item,) = benchmark.items(1, where=dict.fromkeys(benchmark.space.parameters, 0), rng=0)
+    assert (benchmark.grade(item, item.answer), benchmark.grade(item, "Hm.")) == (1, 0)
+
+
+@needs_gym
 def test_no_response_is_run_as_python(tmp_path):
     marker = tmp_path / "ran"
     (item,) = tasks.get("reasoning-gym:spiral_matrix").items(1, rng=0)

@@ -33,6 +33,9 @@ _LAYOUTS = {
 }
 _OPTION_LINE = re.compile(r"\s*(?:- )?(\([A-Z]\)|\[[A-Z]\]|[A-Z][.):])\s+(\S.*)")
 _OPTIONS_HEADING = re.compile(r"\n\s*(?:options|choices|answer choices):?\s*$", re.IGNORECASE)
+_AFTER_OPTIONS = re.compile(
+    r"\s*\Z|\n\s*\n|\n(?:A:|(?:Answer|Choose|Select|Pick|Reply|Respond|Think|Please|Let's)\b)"
+)
 _HAS_OPENING = re.compile(r"\W*(?:question|q)\s*:", re.IGNORECASE)
 _HAS_CLOSING = re.compile(r"\b(?:answer|a)\s*:\s*$", re.IGNORECASE)
 _ALL_OR_NONE = re.compile(r"(?i)(?:all|none|neither|both) of (?:the )?(?:above|preceding)\b.*")
@@ -68,12 +71,13 @@ class Parts:
             end += 1
         matches = [match for match in found[start:end] if match]
         options, in_fields = tuple(match[2].strip() for match in matches), tuple(options_of(item))
-        runs_on = letters[end:].strip()  # A lettered line is left over: options span lines.
+        tail = "".join(f"\n{line}" for line in lines[end:])
+        # Options that may span several lines are left whole, as part of the stem.
+        runs_on = letters[end:].strip() or not _AFTER_OPTIONS.match(tail)
         if not options or runs_on or (in_fields and in_fields != options):
             return cls(item, text, in_fields)
         before = "\n".join(lines[:start]) + "\n" * (start > 0)
         stem = _OPTIONS_HEADING.sub("", before).rstrip()
-        tail = "".join(f"\n{line}" for line in lines[end:])
         return cls(item, stem, options, matches[0][1], before[len(stem) :], tail, in_text=True)
 
     @property

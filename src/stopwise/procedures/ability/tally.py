@@ -8,6 +8,7 @@ from scipy.special import ndtr
 from stopwise.bounds.clustered import korn_graubard, t_quantile, with_unseen
 
 _RESAMPLES = 1000
+_AT_ONCE = 50
 
 
 class _Sums:
@@ -50,8 +51,9 @@ class _Sums:
             return self.interval(confidence)
         counts, totals = np.array(list(self.groups.values())).T
         rng = np.random.default_rng(seed)
-        picks = (rng.integers(len(counts), size=len(counts)) for _ in range(_RESAMPLES))
-        means = [totals[picked].sum() / counts[picked].sum() for picked in picks]
+        shape = _AT_ONCE, len(counts)
+        picks = (rng.integers(len(counts), size=shape) for _ in range(_RESAMPLES // _AT_ONCE))
+        means = [totals[picked].sum(axis=1) / counts[picked].sum(axis=1) for picked in picks]
         tail = ndtr(-math.sqrt(units / (units - 1)) * t_quantile(units - 1, confidence))
         low, high = np.quantile(means, [tail, 1 - tail]).tolist()
         return with_unseen(self.mean, low, high, units, confidence)
