@@ -118,6 +118,10 @@ class TestLmEval:
         text = "What is 0 + 1?\n\nA. 7\nB. 1"
         assert first_row(tmp_path) == ("org/a", "easy_sums", "0", 1, None, text, "B")
 
+    def test_a_documents_options_follow_its_question(self, tmp_path):
+        row = lm_eval_row(0, acc=1) | {"doc": {"Question": "Which?", "options": ["x", "y"]}}
+        assert read_items(lm_eval_run(tmp_path, {"t": [row]}))[0].text == "Which?\n\nA. x\nB. y"
+
     def test_without_results_the_folder_names_the_model(self, tmp_path):
         lm_eval_run(tmp_path / "org__b", {"sums": [lm_eval_row(0, None, acc=1)]}).unlink()
         with pytest.warns(StopwiseWarning, match="no results file"):

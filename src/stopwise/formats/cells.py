@@ -24,6 +24,8 @@ def as_text(value: Any) -> str | None:
     if isinstance(value, str):
         # A model's output that was cut inside an emoji leaves half a surrogate pair in JSON.
         return value if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     if isinstance(value, float) and value.is_integer():
@@ -98,11 +100,11 @@ class Cells:
         return pl.Series(name, [as_text(value) for value in self.values(name)], dtype=pl.String)
 
     def prose(self, name: str) -> list[Any]:
-        """Return `values`, without the padding around single lines that were typed into cells."""
+        """Return `values`, with `tidy` applied to single lines that were typed into cells."""
         values = self.values(name)
         if self.exact or self.unit != "row":
             return values
-        return [(v.strip() or None) if isinstance(v, str) and "\n" not in v else v for v in values]
+        return [(tidy(v) or None) if isinstance(v, str) and "\n" not in v else v for v in values]
 
     def head(self, count: int) -> "Cells":
         columns = {name: column[:count] for name, column in self.columns.items()}

@@ -6,7 +6,7 @@ from stopwise.data.errors import InputError, listed, warn
 from stopwise.formats.cells import Cells, is_unnamed, name_key
 
 USUAL_NAMES: Mapping[str, tuple[str, ...]] = {
-    "model": ("model", "model_name model_id", "system llm checkpoint"),
+    "model": ("model", "model_name model_id", "llm checkpoint"),
     "item": (
         "item",
         "item_id",
@@ -22,7 +22,7 @@ USUAL_NAMES: Mapping[str, tuple[str, ...]] = {
         "correct is_correct acc accuracy pass passed success exact_match grade rating reward",
         "result outcome value",
     ),
-    "text": ("text", "question", "problem", "prompt", "input", "query", "instruction"),
+    "text": ("text", "question", "problem", "prompt", "instruction", "input", "query"),
     "answer": (
         "answer",
         "target reference ground_truth gold expected ideal",

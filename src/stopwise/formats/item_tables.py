@@ -98,6 +98,8 @@ def _one_row_per_item(cells: Cells, roles: Mapping[str, str]) -> Cells:
     if keys.is_empty():
         raise no_column(cells, "item")
     first = keys.select(pl.struct(pl.all()).is_first_distinct()).to_series().arg_true()
+    if len(first) == len(cells):
+        return cells
     of_scores = [
         name for role in ("model", "score", "response") for name in candidates(cells, role)
     ]

@@ -31,6 +31,8 @@ def read_labels(cells: Cells, name: str, role: str, *, required: bool = False) -
             _warn_of_reformatting(cells, name, labels, distinct)
         elif role != "text":
             _warn_of_near_twins(cells, name, distinct)
+    elif required and (labels == "").any():
+        labels = labels.replace("", None)
     if labels.has_nulls():
         place = cells.place(labels.is_null().arg_true()[0], name)
         if required:

@@ -179,6 +179,6 @@ def _layout_faults(file: File, reader: Reader) -> Iterator[None]:
         raise
     except (LookupError, TypeError, AttributeError, ValueError, OSError) as error:
         raise InputError(
-            f"{file}: this looks like a {reader.NAME} log, but is not laid out as one "
+            f"{file}: this looks like a log from {reader.NAME}, but is not laid out as one "
             f"({type(error).__name__}: {error}). Give the file as it was written, or a plain table."
         ) from error

@@ -37,8 +37,9 @@ def unstamped(cells: Cells) -> Cells:
     stamp = next((name for name in cells.columns if name_key(name) == name_key(STAMP)), None)
     if stamp is None:
         return cells
-    for version in cells.text(stamp).drop_nulls().unique():
-        check_version(re.sub(r"[.,]0+$", "", version.strip()), cells.source)
+    # A spreadsheet may have saved 1 as 1,00, or summed the column in its last row.
+    for version in cells.text(stamp).drop_nulls().head(1):
+        check_version(re.sub(r"[.,]0+(E\+0+)?$", "", version.strip()), cells.source)
     columns = {
         re.sub(f"^'({_FORMULA})", r"\1", name): cells.text(name).str.replace(
             f"^'({_FORMULA})", "${1}"

@@ -33,6 +33,7 @@ def write_table(
     check_destination(path)
     draft = path.with_name(f".{secrets.token_hex(6)}.part")
     try:
+        draft.touch()  # Says more plainly than Polars why a folder cannot be written to.
         _WRITERS[path.suffix.lower()](from_memory(table), draft)
         draft.replace(path)
     except OSError as error:

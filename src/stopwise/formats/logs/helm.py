@@ -55,7 +55,7 @@ def read(file: File, options: Options) -> Iterator[Log]:
     if left_out and not samples:
         raise InputError(
             f"{file}: the split {options.split!r} has no instances. "
-            f"Choose with --split from {listed(left_out.keys() - {'perturbed'})}."
+            f"Choose with --split from {listed(sorted(left_out.keys() - {'perturbed'}))}."
         )
     model, task = _names(spec)
     counts = " and ".join(f"{count:,} {kind}" for kind, count in left_out.items())

@@ -79,7 +79,7 @@ def read_sample(sample: Mapping[str, Any]) -> Sample:
         text=with_choices(words(asked), sample.get("choices")),
         answer=one_text(sample.get("target")) or None,
         response=words(said or dig(sample, "output", "completion") or None),
-        call=sample.get("uuid"),
+        call=as_text(sample.get("uuid")),
     )
 
 

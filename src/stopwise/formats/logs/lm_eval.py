@@ -25,6 +25,7 @@ NAME = "lm-eval"
 
 _TIME = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:]\d\d[-:]\d\d(?:\.\d+)?")
 _QUESTION_FIELDS = ("question", "problem", "query", "prompt", "input", "goal", "sentence")
+_CHOICE_FIELDS = ("choices", "options")
 _NOT_METRICS = frozenset(
     {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics"}
     | {"doc_hash", "prompt_hash", "target_hash"}
@@ -48,7 +49,7 @@ def read(file: File, options: Options) -> Iterator[Log]:
             yield _log(file.path, task, rows, file.first)
         return
     documents = (File(path).first for path in _of_same_run(file.path, ".json"))
-    results = next((found for found in documents if _is_results(found)), {})
+    results: Mapping[str, Any] = next((found for found in documents if _is_results(found)), {})
     # Before 0.4.3 the file held one array.
     rows = file.first if isinstance(file.first, list) else (row for _, row in file.values())
     yield _log(file.path, _task_of(file.path, results), rows, results)
@@ -70,20 +71,25 @@ def read_sample(row: Mapping[str, Any]) -> Sample:
     names = row.get("metrics") or [key for key in row if key not in _NOT_METRICS]
     scores = {_metric(name, row.get("filter")): number(row.get(name)) for name in names}
     requests = _requests(row)
-    prompts = [request[0] for request in requests]
     fields = {str(key).lower(): value for key, value in (row.get("doc") or {}).items()}
-    asked = (fields[key] for key in _QUESTION_FIELDS if isinstance(fields.get(key), str))
-    question = as_text(next(asked, dig(prompts, 0)))
+    asked = [fields[key] for key in _QUESTION_FIELDS if isinstance(fields.get(key), str)]
+    own_choices = dig([fields[key] for key in _CHOICE_FIELDS if _is_texts(fields.get(key))], 0)
+    # A whole prompt already shows any choices that the model was to see.
+    question, choices = (asked[0], own_choices) if asked else (dig(requests, 0, 0), None)
     answer, response = one_text(row.get("target")), dig(row, "resps", 0, 0)
-    choices = [request[1] for request in requests if isinstance(dig(request, 1), str)]
-    if len(choices) > 1 and all(prompt == prompts[0] for prompt in prompts):
-        letters = [letter(at) for at in range(len(choices))]
-        if [choice.strip(" ()") for choice in choices] == letters:
-            choices = fields["choices"] if isinstance(fields.get("choices"), list) else []
-        question = with_choices(question, choices)
+    endings = [request[1] for request in requests if isinstance(dig(request, 1), str)]
+    if len(endings) > 1 and all(request[0] == requests[0][0] for request in requests):
+        letters = [letter(at) for at in range(len(endings))]
+        if [ending.strip(" ()") for ending in endings] != letters:
+            choices = endings
         answer = {str(at): name for at, name in enumerate(letters)}.get(answer or "", answer)
-    said = as_text(response) if isinstance(response, str) and not choices else None
-    return Sample(str(row["doc_id"]), scores, text=question, answer=answer, response=said)
+    return Sample(
+        str(row["doc_id"]),
+        scores,
+        text=with_choices(as_text(question), choices),
+        answer=answer,
+        response=as_text(response) if isinstance(response, str) and not endings else None,
+    )
 
 
 def _log(path: Path, task: str, rows: Iterable[Any], results: Mapping[str, Any]) -> Log:
@@ -136,6 +142,10 @@ def _requests(row: Mapping[str, Any]) -> list[list[Any]]:
 
 def _metric(name: str, filter_name: str | None) -> str:
     return name if filter_name in (None, "none") else f"{name},{filter_name}"
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(entry, str) for entry in value)
 
 
 def _is_row(value: Any) -> bool:
