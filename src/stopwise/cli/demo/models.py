@@ -6,6 +6,7 @@ Use one from the command line with ``--model python:models:new``.
 
 import hashlib
 import math
+import random
 import re
 from statistics import NormalDist
 from typing import Any
@@ -38,6 +39,28 @@ def on_config(config: Any) -> float:
     """A simulated model on a fresh question of space.toml. It cannot do long products."""
     strain = config["digits"] * config["terms"] * (3 if config["operation"] == "multiply" else 1)
     return float(luck(config.seed) > 1 / (1 + math.exp(6 - strain / 7 - config["distraction"])))
+
+
+def writer(request: Item) -> str:
+    """A simulated writer, which puts new numbers in an example and errs one time in five."""
+    chance = random.Random(f"{request.id} {request.text}")
+    example = chance.choice(re.findall(r"<question>(.*\d.*)</question>", request.text or ""))
+    second = chance.randint(12, 99)
+    numbers = iter([second * chance.randint(2, 10), second])
+    text = re.sub(r"\d+", lambda _: str(next(numbers, 1)), example)
+    result = solution(text) + (chance.random() < 0.2)
+    return f"<question>{text}</question><answer>{result}</answer>"
+
+
+def solver(request: Item) -> str:
+    """A simulated solver, which is always right."""
+    return f"<answer>{solution(request.text or '')}</answer>"
+
+
+def solution(text: str) -> int:
+    first, second = map(int, re.findall(r"\d+", text)[:2])
+    by_opening = {"From": first - second, "Each": first * second, "Split": first // second}
+    return by_opening.get(text.split()[0], first + second)
 
 
 def answer(item: Item, model: str, *, ability: float) -> Outcome:
