@@ -48,8 +48,9 @@ TASKS = {
 @pytest.fixture
 def lm_eval(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    module = pytest.importorskip("lm_eval")
     # Loading even a local file would otherwise report to the Hugging Face Hub.
+    monkeypatch.setenv("HF_DATASETS_OFFLINE", "1")
+    module = pytest.importorskip("lm_eval")
     monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
     rows = ({"question": f"{n} + 1", "answer": str(n + 1)} for n in range(60))
     Path("sums.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))

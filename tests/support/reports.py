@@ -47,12 +47,27 @@ def results_of_every_verb(mark=""):
             "estimate": sw.estimate(model(0.5), items, budget=40, **common),
             "certify": sw.certify(model(0.5), items, width=0.15, **common),
             "gate": sw.gate(model(0), items, threshold=0.75, **common),
-            "compare": sw.compare(model(1), model(0.2), items, margin=0.02, **common),
+            "compare": sw.compare(model(-0.6), model(0.4), items, margin=0.02, **common),
             "discover": sw.discover(model(1), items, budget=50, **common),
             "predict": sw.predict(sw.read_results(_columns(sparse)), items),
+            "generate": _generate(items, mark),
+            "backtest": sw.backtest(common["history"], budgets=(10, 40), most_models=3, rng=0),
             "hunt": _hunt(mark),
             **_on_phrasings(mark),
         }
+
+
+def _generate(items, mark):
+    rng = random.Random(0)
+
+    def writer(_):
+        words = " ".join(f"{rng.getrandbits(40):x}" for _ in range(30))
+        return f"Question: {words}{mark}\nAnswer: 1"
+
+    def score(_):
+        return sw.Outcome(float(rng.random() < 0.5), response=f"2{mark}")
+
+    return sw.generate(score, items[:40], writer=writer, checker=lambda _: True, budget=40, rng=0)
 
 
 def _hunt(mark):

@@ -10,7 +10,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from stopwise.data.summary import Summary, printable
+from stopwise.data.items import item_label
+from stopwise.data.summary import Summary, Table, printable
 from stopwise.data.verb_result import VerbResult, summarise
 from stopwise.formats.journal import read_journal
 from stopwise.report.charts import charts_of
@@ -61,6 +62,7 @@ def render(values: Mapping[str, Any], summary: Summary) -> str:
         spending=_spending(values) if "Calls" in facts else None,
         facts=[(label, fact) for label, fact in summary.facts if label not in _SHOWN_APART],
         charts=charts_of(values),
+        tables=[*summary.tables, *_responses(values)],
         most_rows=_MOST_ROWS,
         longest_cell=_LONGEST_CELL,
         version=version("stopwise"),
@@ -82,6 +84,22 @@ def _spending(values: Mapping[str, Any]) -> dict[str, Any]:
         "full_run": f"{full_run or 0:,}",
         "amounts": amounts,
     }
+
+
+def _responses(values: Mapping[str, Any]) -> list[Table]:
+    """Set two models' responses side by side, for which a terminal has no room."""
+    rows = [
+        (
+            item_label(change["item"]["task"], change["item"]["id"]),
+            change["item"]["answer"] or "",
+            change["old_response"] or "",
+            change["new_response"] or "",
+        )
+        for change in values.get("regressions", ())
+        if change["old_response"] or change["new_response"]
+    ]
+    columns = ("item", "expected", "old response", "new response")
+    return [Table("Responses on the items that regressed", columns, rows)] if rows else []
 
 
 def _without_controls(value: object) -> object:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from stopwise.report.charts import failures, intervals, leaderboard, regions, wording
+from stopwise.report.charts import backtest, failures, intervals, leaderboard, regions, wording
 from stopwise.report.charts.drawing import Chart, Values, house_style
 
 _Draw = Callable[[Values], Chart | None]
@@ -18,6 +18,7 @@ _OF_VERB: dict[str, Iterable[_Draw]] = {
     "ability": (wording.by_phrasing, intervals.narrowing),
     "sensitivity": (wording.abilities, wording.biases),
     "predict": (leaderboard.filled, leaderboard.model_map),
+    "backtest": (backtest.saving, backtest.coverage),
 }
 
 

@@ -30,7 +30,6 @@ _STYLE = {
     # Text stays text: the browser has the glyphs, and a dollar sign starts no formula.
     "svg.fonttype": "none",
     "text.parse_math": False,
-    "svg.hashsalt": "stopwise",
     "font.size": 10,
     "text.color": INK,
     "axes.labelcolor": SOFT,
@@ -91,12 +90,13 @@ def add_legend(axes: Axes) -> None:
 def finished(axes: Axes, title: str, caption: str) -> Chart:
     figure, drawn = axes.get_figure(root=True), io.StringIO()
     assert figure is not None
-    figure.savefig(
-        drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    )
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    # With its title as the salt, a chart's ids are its own, and the same each time it is drawn.
+    with matplotlib.rc_context({"svg.hashsalt": title}):
+        figure.savefig(drawn, format="svg", metadata=no_metadata)
     svg = drawn.getvalue()
     # Every figure numbers its groups from 1, and a page may not repeat an id.
-    return Chart(title, caption, Markup(re.sub(r'<g id="\w+"', "<g", svg[svg.index("<svg") :])))
+    return Chart(title, caption, Markup(re.sub(r'<g id="[\w.]+"', "<g", svg[svg.index("<svg") :])))
 
 
 def label(text: object, widest: int = 28) -> str:
@@ -129,10 +129,10 @@ def mark_scores(axis: Axis, values: Values, name: str = "score") -> None:
     axis.set_label_text(f"{name} (lower is better)" if scale.lower_is_better else name)
 
 
-def mark_differences(axis: Axis, values: Values, name: str) -> None:
+def mark_differences(axis: Axis, values: Values, name: str, *, signed: bool = True) -> None:
     in_points = tuple(values["score_range"]) == (0, 1)
-    factor = 100 if in_points else 1
-    axis.set_major_formatter(lambda gap, _: f"{gap * factor:+.4g}" if abs(gap) > 1e-12 else "0")
+    factor, form = 100 if in_points else 1, "+.4g" if signed else ".4g"
+    axis.set_major_formatter(lambda gap, _: f"{gap * factor:{form}}" if abs(gap) > 1e-12 else "0")
     axis.set_label_text(f"{name}, in points" if in_points else name)
 
 

@@ -27,5 +27,6 @@ def found(values: Values) -> Chart | None:
     if not any(counts := values["found"]):
         return None
     axes = drawing.counted_up(range(1, len(counts) + 1), counts, "failures")
+    axes.set_xlabel("calls on the model")
     caption = "While the curve still climbs, more calls are likely to find more."
     return drawing.finished(axes, "Failures found, call by call", caption)

@@ -8,7 +8,7 @@ from matplotlib.colorbar import Colorbar
 from numpy.typing import NDArray
 
 from stopwise.report.charts import drawing
-from stopwise.report.charts.drawing import INK
+from stopwise.report.charts.drawing import INK, LINE
 
 
 def draw_grid(
@@ -34,6 +34,7 @@ def draw_grid(
         linewidth=1,
     )
     axes.invert_yaxis()
+    axes.set_facecolor(LINE)
     axes.set_yticks(range(len(rows)), [drawing.label(name, 32) for name in rows])
     axes.set_xticks(range(len(names)), names)
     if is_crowded:

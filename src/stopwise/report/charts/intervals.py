@@ -14,15 +14,15 @@ def narrowing(values: Values) -> Chart | None:
     steps = [step for step in values["trace"] if None not in (step["low"], step["high"])]
     if len({step["calls"] for step in steps}) < 2:
         return None
-    calls, lows, highs = (
-        [s[key] for s in drawing.thinned(steps)] for key in ("calls", "low", "high")
-    )
+    # The last interval is drawn a little further, or it would have no width on the page.
+    steps = [*drawing.thinned(steps), {**steps[-1], "calls": 1.03 * steps[-1]["calls"]}]
+    calls, lows, highs = ([step[key] for step in steps] for key in ("calls", "low", "high"))
     axes = drawing.new_axes(3.6)
     name = f"{drawing.level(values)} interval"
     axes.fill_between(calls, lows, highs, step="post", color=BLUE, alpha=0.15, lw=0, label=name)
     for edge in (lows, highs):
         axes.step(calls, edge, where="post", color=BLUE, linewidth=1.2)
-    axes.plot(calls[-1], values["estimate"], "o", color=BLUE, label="estimate", clip_on=False)
+    axes.plot([calls[-2]], [values["estimate"]], "o", color=BLUE, label="estimate")
     for name, line, colour in _lines(values):
         axes.axhline(line, color=colour, linestyle="--", linewidth=1.2, label=name)
     # The first intervals span the whole range, and would flatten the rest.
@@ -68,7 +68,7 @@ def difference(values: Values) -> Chart:
     axes.axvline(0, color=SOFT, linewidth=1)
     name = f"{drawing.level(values)} interval"
     axes.plot([low, high], [0, 0], "|-", color=INK, linewidth=2, markersize=12, label=name)
-    axes.plot(values["estimate"], 0, "o", color=INK, markersize=9)
+    axes.plot([values["estimate"]], [0], "o", color=INK, markersize=9)
     axes.set(xlim=(-reach, reach), yticks=[])
     axes.spines["left"].set_visible(False)
     drawing.mark_differences(axes.xaxis, values, "new minus old")

@@ -40,12 +40,12 @@ def model_map(values: Values) -> Chart | None:
     if len(models) < 3:
         return None
     points = np.array([[*model["coordinates"], 0.0][:2] for model in models])
-    axes = drawing.new_axes(5.2)
+    axes = drawing.new_axes(4.4)
     colours = "viridis" if values["lower_is_better"] else "viridis_r"
     means = [model["mean"] for model in models]
     dots = axes.scatter(*points.T, c=means, s=60, cmap=colours, edgecolors="white")
     axes.margins(0.12)
-    axes.set(xticks=[], yticks=[])
+    axes.set(xticks=[], yticks=[], aspect="equal", adjustable="datalim")
     axes.spines[:].set_visible(True)
     bar = axes.figure.colorbar(dots, ax=axes, shrink=0.6, aspect=16, pad=0.02)
     bar.outline.set_visible(False)  # type: ignore[operator]

@@ -49,7 +49,7 @@ def error_map(values: Values) -> Chart | None:
     bar.set_label("error")
     caption = (
         "Colour is the mean error of each tried configuration's first answer, over the parameters "
-        "that explain most of it; white was not tried. Numbers count certified configurations. "
+        "that explain most of it; grey was not tried. Numbers count certified configurations. "
         "The map describes where the search went and proves nothing."
     )
     caption += drawing.first_of(len(tried), values["tried"], "configurations")
