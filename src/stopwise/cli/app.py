@@ -3,7 +3,16 @@
 from cyclopts import App, Group, Parameter
 
 _COMMANDS = {
-    "Ask a model": ["estimate", "certify", "gate", "compare", "discover", "hunt", "ability"],
+    "Ask a model": [
+        "estimate",
+        "certify",
+        "gate",
+        "compare",
+        "discover",
+        "generate",
+        "hunt",
+        "ability",
+    ],
     "Use recorded results": ["import", "backtest", "predict", "sensitivity"],
     "Work with a run": ["resume", "report", "ask", "tell"],
     "Other": ["demo", "questions"],

@@ -22,17 +22,27 @@ def matched_rows(results: Results, items: Items) -> pl.DataFrame:
     positions: dict[Key, int] = {}
     for position, item in enumerate(items):
         positions.setdefault((item.task, item.id), position)
-    recorded = results.table.group_by("task", "item").agg(pl.col("text").drop_nulls().first())
-    texts = {(task, item): text for task, item, text in recorded.iter_rows()}
-    matches = {key: positions[key] for key in texts if key in positions}
-    if len(matches) < min(len(positions), len(texts)):
-        matches |= _by_id_alone(texts, positions, items, results.source)
-    lookup = pl.DataFrame(
-        [(*key, position) for key, position in matches.items()],
-        schema={"task": pl.String, "item": pl.String, "position": pl.Int32},
-        orient="row",
+    found = _row_positions(results, positions)
+    if found.has_nulls() and found.drop_nulls().n_unique() < len(positions):
+        recorded = results.table.group_by("task", "item").agg(pl.col("text").drop_nulls().first())
+        texts = {(task, item): text for task, item, text in recorded.iter_rows()}
+        if by_id := _by_id_alone(texts, positions, items, results.source):
+            found = _row_positions(results, positions | by_id)
+    return results.table.with_columns(found).drop_nulls("position")
+
+
+def _row_positions(results: Results, positions: Mapping[Key, int]) -> pl.Series:
+    """Look each row up, joining the keys alone: carrying the other columns triples the time."""
+    lookup = pl.LazyFrame(
+        {
+            "task": [task for task, _ in positions],
+            "item": [item for _, item in positions],
+            "position": pl.Series(list(positions.values()), dtype=pl.Int32),
+        }
     )
-    return results.table.join(lookup, on=["task", "item"], maintain_order="left")
+    keys = results.table.lazy().select("task", "item")
+    joined = keys.join(lookup, on=["task", "item"], how="left", maintain_order="left")
+    return joined.select("position").collect(engine="streaming").to_series()
 
 
 def no_match(results: Results, items: Items) -> InputError:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any, SupportsFloat
+from typing import Any
 
 from stopwise.data.errors import InputError
 
@@ -68,7 +68,7 @@ def as_outcome(value: object, *, text_only: bool = False) -> Outcome:
 def _as_number(value: object) -> float | None:
     if value is None:
         return None
-    if not isinstance(value, str) and isinstance(value, SupportsFloat):
+    if not isinstance(value, str) and hasattr(value, "__float__"):
         try:
             number = float(value)
         except (TypeError, ValueError):
