@@ -7,7 +7,12 @@ from stopwise.embeddings.onnx import Onnx
 from stopwise.embeddings.vectors import Vectors
 
 
-def load_embedder(spec: str | Embedder | None = None, *, base_url: str | None = None) -> Embedder:
+def load_embedder(
+    spec: str | Embedder | None = None,
+    *,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+) -> Embedder:
     """Return the embedder that `spec` names.
 
     Parameters
@@ -15,8 +20,8 @@ def load_embedder(spec: str | Embedder | None = None, *, base_url: str | None = 
     spec
         ``hashed`` (the default), ``onnx:NAME``, ``openai:NAME`` or ``vectors:PATH``.
         An `Embedder` is returned as it is.
-    base_url
-        The address of the endpoint, for ``openai:NAME``.
+    base_url, api_key_env
+        The endpoint's address and the environment variable with its key, for ``openai:NAME``.
 
     Examples
     --------
@@ -27,9 +32,11 @@ def load_embedder(spec: str | Embedder | None = None, *, base_url: str | None = 
         return spec
     kind, _, name = ("hashed" if spec is None else str(spec)).partition(":")
     if kind == "openai" and name:
-        return Endpoint(name, base_url=base_url)
-    if base_url is not None:
-        raise InputError(f"The embedder {spec!r} takes no address. Use it with openai:NAME.")
+        return Endpoint(name, base_url=base_url, api_key_env=api_key_env)
+    if base_url is not None or api_key_env is not None:
+        raise InputError(
+            f"The embedder {spec!r} takes no address or key. They go with openai:NAME."
+        )
     if kind == "hashed" and not name:
         return Hashed()
     if kind == "onnx":

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
+from stopwise.analyses.predict.agreement import agreement
 from stopwise.analyses.predict.board import Board, Floats, Indices
+from stopwise.analyses.predict.calibration import unasked_variance, widening, with_extremes
 from stopwise.analyses.predict.difficulty import Difficulty
-from stopwise.analyses.predict.evidence import Evidence, score_slope, to_latent, to_score
+from stopwise.analyses.predict.evidence import Evidence, score_slope, to_score
 from stopwise.analyses.predict.forecast import Forecast, Trial
 from stopwise.analyses.predict.joint import Conditioned, Normal, Tasks, first_guess, variances
 from stopwise.analyses.predict.kinship import Kinship
@@ -20,6 +22,7 @@ from stopwise.data.embedder import Embedder
 _SWEEPS = 16
 _REWEIGH_EVERY = 4
 _LINEARISATIONS = 5
+_SHARES = ("agreement_share", "likeness_share", "family_share")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,38 +41,28 @@ def forecast(board: Board, trial: Trial, embedder: Embedder, confidence: float) 
     thinned = Evidence.of(
         board.with_rows(trial.sample_rows), difficulty.sampling(trial.sample_rows)
     )
-    kinship = Kinship(likeness(board, embedder), trial.family)
-    has_responses = bool(kinship.likeness.any())
-    has_scores = board.scored.any(axis=1)
-
+    kinship = Kinship(agreement(board, trial.family), *likeness(board, embedder), trial.family)
     held_out, blind = _cross_validate(evidence, thinned, kinship, trial)
-    fit = _fit(evidence, kinship, np.flatnonzero(has_scores))
-    mean, covariance = _all_cells(fit, board.shape)
+    fit = _fit(evidence, kinship, np.flatnonzero(board.scored.any(axis=1)))
+    mean, covariance, precision = _all_cells(fit, board.shape)
 
-    widening = {name: _widening(board, cells, confidence) for name, cells in held_out.items()}
-    with_scores = max(widening.get("missing", 1.0), widening.get("sampled", 1.0))
-    factor = np.where(has_scores, with_scores, widening.get("unscored", 1.0))[:, None]
-    # With few models the variances are themselves uncertain, and with one they are a guess.
-    quantile = stdtrit(max(len(fit.seen) - 1, 1), (1 + confidence) / 2)
-    reach = np.maximum(factor * ndtri((1 + confidence) / 2), quantile) * np.sqrt(
-        np.maximum(variances(covariance), 0)
-    )
-    reach[:, ~board.scored.any(axis=0)] = np.inf
+    variance = np.maximum(variances(covariance), 0)
+    own_share = np.minimum(precision * variance, 1)
+    factor = widening(board, held_out, own_share, confidence)
+    deviation = np.sqrt(factor**2 * variance + unasked_variance(board))
+    reach = ndtri((1 + confidence) / 2) * deviation
+    low, high = with_extremes(board, to_score(mean - reach), to_score(mean + reach))
     slope = factor * score_slope(mean)
     return Forecast(
         estimate=to_score(mean),
-        low=to_score(mean - reach),
-        high=to_score(mean + reach),
+        low=low,
+        high=high,
         covariance=slope[:, :, None] * covariance * slope[:, None, :],
         distances=_distances(mean, kinship.likeness),
-        space="scores and responses" if has_responses else "scores",
+        space="scores and responses" if kinship.likeness.any() else "scores",
         held_out=_as_scores(held_out),
-        without_responses=_as_scores(blind) if has_responses else {},
-        fit={
-            "response_share": fit.kinship.response_share,
-            "family_share": (1 - fit.kinship.response_share) * fit.kinship.family_share,
-            "widening": float(factor.max()),
-        },
+        without_responses=_as_scores(blind),
+        fit=dict(zip(_SHARES, fit.kinship.shares, strict=True)),
     )
 
 
@@ -88,13 +81,15 @@ def _fit(evidence: Evidence, kinship: Kinship, seen: Indices) -> _Fit:
     return _Fit(seen, kinship, Conditioned(tasks.with_doubt(), sites))
 
 
-def _all_cells(fit: _Fit, shape: tuple[int, int]) -> tuple[Floats, Floats]:
+def _all_cells(fit: _Fit, shape: tuple[int, int]) -> tuple[Floats, Floats, Floats]:
+    """Return the means and covariances of all models, and the precision of each cell's sample."""
     value, precision = np.zeros(shape), np.zeros(shape)
     value[fit.seen], precision[fit.seen] = fit.scores.sites.value, fit.scores.sites.precision
     everyone = Conditioned(
         fit.scores.tasks, replace(fit.scores.sites, value=value, precision=precision)
     )
-    return everyone.cells(fit.kinship.abilities(np.arange(shape[0]), fit.seen, fit.scores))
+    ability = fit.kinship.abilities(np.arange(shape[0]), fit.seen, fit.scores)
+    return *everyone.cells(ability), precision
 
 
 def _cross_validate(
@@ -110,8 +105,8 @@ def _cross_validate(
     for training, held in trial.folds:
         fit = _fit(evidence, kinship, training)
         priors = [(informed, fit.kinship.abilities(held, training, fit.scores))]
-        if kinship.likeness.any():
-            unread = replace(fit.kinship, response_share=0.0)
+        if kinship.reads_responses:
+            unread = fit.kinship.without_responses()
             priors.append((blind, unread.abilities(held, training, fit.scores)))
         for store, prior in priors:
             settings = _settings(
@@ -142,16 +137,6 @@ def _linearised(tasks: Tasks, prior: Normal, evidence: Evidence) -> Conditioned:
         sites = evidence.sites(mean, variances(covariance))
         scores = Conditioned(tasks, scores.sites.halfway_to(sites))
     return scores
-
-
-def _widening(board: Board, cells: Normal, confidence: float) -> float:
-    """Return the factor, at least 1, by which intervals cover enough held-out measured cells."""
-    judged = board.measured & (cells.variance > 1e-5)
-    if not judged.any():
-        return 1.0
-    errors = np.abs(to_latent(board.means[judged]) - cells.mean[judged])
-    needed = np.quantile(errors / np.sqrt(cells.variance[judged]), confidence)
-    return max(float(needed / ndtri((1 + confidence) / 2)), 1.0)
 
 
 def _as_scores(settings: Mapping[str, Normal]) -> dict[str, Floats]:

@@ -4,6 +4,7 @@ If a model's score on the whole task is p, and it was asked n of the N items, f 
 
     E[sample mean] = p + trust · mean over the sample of [(1 − f) · d'(p) + f · d(p)]
     Var[sample mean] = dispersion · (1 − f) · mean over the sample of q(1 − q) / n
+                       + (doubt · (E[sample mean] − p))²
 
 where d(p) is how far an item's expected score lies above p in the item-response fit, d' is the
 same with this model left out of the fit, and q = p + trust · d'(p).
@@ -23,6 +24,8 @@ LEVELS = expit(np.linspace(-5, 5, 21))
 
 _ABILITIES = np.linspace(-20, 20, 81)
 _LEAST_SLOPE = 0.1
+# The relative error of a correction, which matters when a sample is far easier than its task.
+_DOUBT = 0.35
 _CHUNK = 100_000
 
 
@@ -84,7 +87,8 @@ class Difficulty:
         counts = np.maximum(board.counts, 1)[..., None]
         factor = (self._dispersion * (1 - asked))[..., None] / counts**2
         shape = (*board.shape, len(LEVELS))
-        return Sampling(bias.reshape(shape) / counts, factor * spread.reshape(shape))
+        bias = bias.reshape(shape) / counts
+        return Sampling(bias, factor * spread.reshape(shape) + (_DOUBT * bias) ** 2)
 
     def _deviations(self, rows: Indices) -> tuple[Floats, Floats]:
         item = self._board.scores.item[rows]

@@ -1,6 +1,6 @@
 """The Gaussian process over abilities: models that answer alike, or are related, score alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -10,48 +10,76 @@ from scipy.special import softmax
 from stopwise.analyses.predict.board import Floats, Indices
 from stopwise.analyses.predict.joint import Conditioned, Normal, noisy_inverse
 
-_RESPONSE_SHARES = (0.0, 0.3, 0.6, 0.8, 0.9)
-_FAMILY_SHARES = (0.0, 0.3, 0.6)
+# Each source in turn takes a fraction of the variance that is left.
+_AGREEMENT_FRACTIONS = (0.0, 0.5, 0.8, 0.95)
+_LIKENESS_FRACTIONS = (0.0, 0.3, 0.6, 0.8, 0.9)
+_FAMILY_FRACTIONS = (0.0, 0.3, 0.6)
+_IDLE_NOISE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
 class Kinship:
-    """A kernel over models: `likeness` of responses, then family, then the model alone."""
+    """A kernel over models.
 
+    `shares` weigh agreement, likeness and family, and the rest of a model's variance is its own.
+    `noise` is the part of the diagonal of `likeness` that comes from having few responses.
+    """
+
+    agreement: Floats
     likeness: Floats
+    noise: Floats
     family: Indices
-    response_share: float = 0.0
-    family_share: float = 0.0
-
-    def kernel(self, rows: Indices, columns: Indices) -> Floats:
-        related = self.family[rows, None] == self.family[columns]
-        shared = self.response_share * self.likeness[np.ix_(rows, columns)]
-        shared += (1 - self.response_share) * self.family_share * related
-        return np.where(rows[:, None] == columns, self._variance[columns], shared)
+    shares: tuple[float, ...] = (0.0, 0.0, 0.0)
 
     @property
-    def _variance(self) -> Floats:
-        # Responses, few or none, never make a model's ability less uncertain than is typical.
-        return 1 + self.response_share * np.maximum(np.diag(self.likeness) - 1, 0)
+    def reads_responses(self) -> bool:
+        return bool(self.agreement.any() or self.likeness.any())
+
+    def without_responses(self) -> "Kinship":
+        return replace(self, shares=(0.0, 0.0, self.shares[2]))
 
     def abilities(self, targets: Indices, seen: Indices, scores: Conditioned) -> Normal:
         """Return the belief about `targets`, given the scores of the models in `seen`."""
-        inverse = noisy_inverse(self.kernel(seen, seen), scores.precision)
-        cross = self.kernel(targets, seen)
-        gain = cross @ inverse
+        kernel = self._kernel()
+        cross = kernel[np.ix_(targets, seen)]
+        gain = cross @ noisy_inverse(kernel[np.ix_(seen, seen)], scores.precision)
         value = scores.shift / np.maximum(scores.precision, 1e-300)
-        variance = self._variance[targets] - (gain * cross).sum(axis=1)
+        variance = np.diag(kernel)[targets] - (gain * cross).sum(axis=1)
+        # The noise in a few responses lies mostly in directions that say nothing of ability.
+        noise = np.minimum(self.noise, np.maximum(np.diag(self.likeness) - 1, 0))[targets]
+        idle = _IDLE_NOISE * self.shares[1] * noise * ~np.isin(targets, seen)
+        variance = np.maximum(variance - idle, np.minimum(variance, 1 - sum(self.shares)))
         return Normal(gain @ value, np.maximum(variance, 1e-9))
 
     def reweighed(self, seen: Indices, scores: Conditioned) -> "Kinship":
         """Set the shares to their posterior means over a grid, which is steadier than the mode."""
-        grid = list(product(_RESPONSE_SHARES if self.likeness.any() else (0.0,), _FAMILY_SHARES))
-        root = np.sqrt(scores.precision)
-        whitened = scores.shift / np.maximum(root, 1e-150)
-        fits = []
-        for shares in grid:
-            kernel = Kinship(self.likeness, self.family, *shares).kernel(seen, seen)
-            factor = np.linalg.cholesky(np.eye(len(seen)) + np.outer(root, root) * kernel)
-            solved = solve_triangular(factor, whitened, lower=True)
-            fits.append(-solved @ solved / 2 - np.log(np.diag(factor)).sum())
-        return Kinship(self.likeness, self.family, *map(float, softmax(fits) @ np.array(grid)))
+        fractions = product(
+            _AGREEMENT_FRACTIONS if self.agreement.any() else (0.0,),
+            _LIKENESS_FRACTIONS if self.likeness.any() else (0.0,),
+            _FAMILY_FRACTIONS,
+        )
+        grid = [(a, (1 - a) * b, (1 - a) * (1 - b) * c) for a, b, c in fractions]
+        among = (
+            self.agreement[seen],
+            self.likeness[np.ix_(seen, seen)],
+            self.noise[seen],
+            self.family[seen],
+        )
+        fits = [_log_evidence(Kinship(*among, shares)._kernel(), scores) for shares in grid]
+        return replace(self, shares=tuple(map(float, softmax(fits) @ np.array(grid))))
+
+    def _kernel(self) -> Floats:
+        agreement, likeness, family = self.shares
+        kernel = agreement * np.outer(self.agreement, self.agreement) + likeness * self.likeness
+        kernel += family * (self.family[:, None] == self.family)
+        # Few responses, or none, leave a model as uncertain as a typical one.
+        beyond = agreement * np.maximum(self.agreement**2 - 1, 0)
+        np.fill_diagonal(kernel, 1 + beyond + likeness * np.maximum(np.diag(self.likeness) - 1, 0))
+        return kernel
+
+
+def _log_evidence(kernel: Floats, scores: Conditioned) -> float:
+    root = np.sqrt(scores.precision)
+    factor = np.linalg.cholesky(np.eye(len(root)) + np.outer(root, root) * kernel)
+    solved = solve_triangular(factor, scores.shift / np.maximum(root, 1e-150), lower=True)
+    return float(-solved @ solved / 2 - np.log(np.diag(factor)).sum())

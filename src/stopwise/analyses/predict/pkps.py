@@ -1,6 +1,7 @@
 """The published method: neighbours in a perspective space, blended with the plain baselines."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -40,51 +41,36 @@ def forecast(
 ) -> Forecast:
     """Predict every cell, with intervals from the errors on held-out families."""
     everyone = np.arange(len(board.models))
-    parts = _Parts(*_parts(board, space, everyone, everyone, rng))
-    held_out = np.full((3, *board.shape), np.nan)
-    for training, held in trial.folds:
-        held_out[:, held] = _parts(board, space, training, held, rng)
-    tried = _Parts(*held_out)
-
+    thinned = board.with_rows(trial.sample_rows)
+    parts = _predict_parts(board, board, space, [(everyone, everyone)], rng)
+    tried, tried_thin = (
+        _predict_parts(board, own, space, trial.folds, rng) for own in (board, thinned)
+    )
     judged = ~np.isnan(tried.neighbours + board.means)
     paired = judged & (board.scored.sum(axis=1, keepdims=True) > 1)
-    losses = np.stack([np.abs(tried.blend(w) - board.means) for w in _BLENDS], axis=-1)
-    losses = _outside_family(np.where(paired[..., None], losses, 0).sum(axis=1), trial.family)
-    weight = _BLENDS[losses.argmin(axis=1), None]
+
     # A model without responses has no neighbours, so its own other cells stand in for them.
     placed = ~np.isnan(np.diag(space.apart))[:, None]
-    weight = np.where(placed, weight, 1.0)
-    guess, tried_guess = (np.where(placed, p.neighbours, p.completion) for p in (parts, tried))
-
-    noise = _sampling_variance(board, board)
-    excess = np.where(judged, (tried_guess - board.means) ** 2 - noise, 0).sum(axis=1)
-    totals = _outside_family(np.column_stack([excess, judged.sum(axis=1)]), trial.family)
-    guess_variance = (np.maximum(totals[:, :1], 0) + 1 / 12) / (totals[:, 1:] + 1)
-    sampled, alpha = _with_sample(board.means, noise, guess, guess_variance)
-    thinned = board.with_rows(trial.sample_rows)
-    thinned_noise = _sampling_variance(thinned, board)
-    settings = {
-        "missing": tried.blend(weight),
-        "sampled": _with_sample(thinned.means, thinned_noise, tried_guess, guess_variance)[0],
-        "unscored": tried.neighbours,
-    }
-
-    def reach_of(predicted: Floats, cells: Mask) -> float:
-        errors = np.abs(predicted - board.means)[cells]
-        rank = int(np.ceil(confidence * (len(errors) + 1)))
-        return float(np.sort(errors)[rank - 1]) if rank <= len(errors) else 1.0
+    weight = np.where(placed, _completion_weight(board, tried, paired, trial.family), 1.0)
+    guess, tried_guess = (np.where(placed, p.neighbours, p.completion) for p in (parts, tried_thin))
+    noise, thin_noise = _sampling_variance(board, board), _sampling_variance(thinned, board)
+    doubt = _mean_outside_family((tried_guess - board.means) ** 2 - noise, trial.family)
+    sampled, alpha = _with_sample(board.means, noise, guess, doubt)
 
     quantile = ndtri((1 + confidence) / 2)
-    cases = [board.scored, board.scored.any(axis=1, keepdims=True) & ~board.scored]
-    estimate = np.select(cases, [sampled, parts.blend(weight)], parts.neighbours)
+    reach_of = partial(_reach, board.means, confidence)
     sampled_reach = np.hypot(
         alpha * quantile * np.sqrt(noise), (1 - alpha) * reach_of(tried_guess, judged)
     )
-    reach = np.select(
-        cases,
-        [sampled_reach, reach_of(settings["missing"], paired)],
-        np.where(placed, reach_of(tried.neighbours, judged), 1.0),
+    missing_reach = np.where(
+        board.measured.any(axis=1, keepdims=True),
+        reach_of(tried.blend(weight), paired),
+        reach_of(tried_thin.blend(weight), paired),
     )
+    unscored_reach = np.where(placed, reach_of(tried.neighbours, judged), 1.0)
+    cases = [board.scored, board.scored.any(axis=1, keepdims=True) & ~board.scored]
+    estimate = np.select(cases, [sampled, parts.blend(weight)], parts.neighbours)
+    reach = np.select(cases, [sampled_reach, missing_reach], unscored_reach)
     reach[:, ~board.scored.any(axis=0)] = 1.0
     return Forecast(
         estimate=estimate,
@@ -93,7 +79,11 @@ def forecast(
         covariance=(reach / quantile)[:, :, None] ** 2 * np.eye(len(board.tasks)),
         distances=space.distances,
         space="responses",
-        held_out=settings if trial.folds else {},
+        held_out={
+            "missing": tried.blend(weight),
+            "sampled": _with_sample(thinned.means, thin_noise, tried_guess, doubt)[0],
+            "unscored": tried.neighbours,
+        },
         without_responses={"missing": tried.completion} if placed.any() else {},
         fit={
             "bandwidth": space.bandwidth,
@@ -103,21 +93,55 @@ def forecast(
     )
 
 
-def _parts(
-    board: Board, space: Space, references: Indices, targets: Indices, rng: np.random.Generator
-) -> list[Floats]:
-    scores = board.means[references]
-    scale = Standardised.fit(scores)
-    known, own = scale.values(scores), scale.values(board.means[targets])
-    offsets = offsets_from_other_cells(own)
-    task_mean = np.nan_to_num(column_means(scores), nan=float(np.nanmean(scores)))
-    neighbours = space.from_neighbours(scores, references, targets)
-    residual = np.nan_to_num(space.from_neighbours(residuals(known), references, targets))
-    return [
-        np.where(np.isnan(neighbours), task_mean, neighbours),
-        scale.scores(offsets + residual),
-        scale.scores(offsets + complete(known, own, rng)),
-    ]
+def _predict_parts(
+    board: Board,
+    own: Board,
+    space: Space,
+    splits: list[tuple[Indices, Indices]],
+    rng: np.random.Generator,
+) -> _Parts:
+    """Predict each split's targets from its references on `board`, and their cells on `own`."""
+    parts = np.full((3, *board.shape), np.nan)
+    for references, targets in splits:
+        scores, inside = board.means[references], _off_the_ends(board)[references]
+        scale = Standardised.fit(inside)
+        known, given = scale.values(inside), scale.values(_off_the_ends(own)[targets])
+        offsets = offsets_from_other_cells(given)
+        task_mean = np.nan_to_num(column_means(scores), nan=float(np.nanmean(scores)))
+        neighbours = space.from_neighbours(scores, references, targets)
+        residual = np.nan_to_num(space.from_neighbours(residuals(known), references, targets))
+        parts[:, targets] = (
+            np.where(np.isnan(neighbours), task_mean, neighbours),
+            scale.scores(offsets + residual),
+            scale.scores(offsets + complete(known, given, rng)),
+        )
+    return _Parts(*parts)
+
+
+def _off_the_ends(board: Board) -> Floats:
+    """Keep four right answers out of four from passing for a score of 99.9%."""
+    margin = board.sampled / (2 * board.counts + 2)
+    return np.asarray(np.clip(board.means, margin, 1 - margin))
+
+
+def _completion_weight(board: Board, tried: _Parts, cells: Mask, family: Indices) -> Floats:
+    """Choose each model's blend by the held-out errors of the other families."""
+    losses = [np.where(cells, np.abs(tried.blend(w) - board.means), 0).sum(axis=1) for w in _BLENDS]
+    return _BLENDS[_outside_family(np.column_stack(losses), family).argmin(axis=1), None]
+
+
+def _mean_outside_family(squared_errors: Floats, family: Indices) -> Floats:
+    """Average over the other families, plus one imagined error of a uniformly random score."""
+    sums = np.nansum(squared_errors, axis=1), (~np.isnan(squared_errors)).sum(axis=1)
+    total, count = np.hsplit(_outside_family(np.column_stack(sums), family), 2)
+    return np.asarray((np.maximum(total, 0) + 1 / 12) / (count + 1))
+
+
+def _reach(truth: Floats, confidence: float, predicted: Floats, cells: Mask) -> float:
+    """Return the conformal quantile of the absolute errors, or the whole range if they are few."""
+    errors = np.abs(predicted - truth)[cells]
+    rank = int(np.ceil(confidence * (len(errors) + 1)))
+    return float(np.sort(errors)[rank - 1]) if rank <= len(errors) else 1.0
 
 
 def _with_sample(

@@ -25,15 +25,16 @@ def group_sums(groups: Indices, rows: Floats | Embeddings, size: int) -> Floats:
     return np.asarray(sparse.csr_array(members, shape=(size, len(groups))) @ rows)
 
 
-def likeness(board: Board, embedder: Embedder) -> Floats:
+def likeness(board: Board, embedder: Embedder) -> tuple[Floats, Floats]:
     """Return the covariance between models that their responses suggest, about 1 on the diagonal.
 
     This is the product-kernel affinity with a query kernel of infinite bandwidth, taken after
     each task's mean response is removed. Models without responses have rows of zeros.
+    Also return the part of the diagonal that is only the noise of a few responses.
     """
     responses, (models, tasks) = board.responses, board.shape
     if not len(responses):
-        return np.zeros((models, models))
+        return np.zeros((models, models)), np.zeros(models)
     task = board.task_of[responses.item]
     length = np.log1p(responses.text.str.len_chars().to_numpy())
     by_model = by_task = squares = np.zeros(1)
@@ -46,19 +47,20 @@ def likeness(board: Board, embedder: Embedder) -> Floats:
     answered = counts.sum(axis=1)
     task_means = by_task / np.maximum(counts.sum(axis=0), 1)[:, None]
     profiles = (by_model - counts @ task_means) / np.maximum(answered, 1)[:, None]
-    noise = np.maximum(squares - (by_task * task_means).sum(axis=0), 0) / len(responses)
-    content = _gram(profiles[:, :-1], noise[:-1], answered)
-    return (1 - _LENGTH_SHARE) * content + _LENGTH_SHARE * _gram(
-        profiles[:, -1:], noise[-1:], answered
-    )
+    spread = np.maximum(squares - (by_task * task_means).sum(axis=0), 0) / len(responses)
+    content, content_noise = _gram(profiles[:, :-1], spread[:-1], answered, 1 - _LENGTH_SHARE)
+    lengths, length_noise = _gram(profiles[:, -1:], spread[-1:], answered, _LENGTH_SHARE)
+    return content + lengths, content_noise + length_noise
 
 
-def _gram(profiles: Floats, noise: Floats, answered: Floats) -> Floats:
-    """Dot products of centred profiles, each feature in units of its spread over responses."""
+def _gram(profiles: Floats, spread: Floats, answered: Floats, size: float) -> tuple[Floats, Floats]:
+    """Dot products of centred profiles, with features damped by their spread over responses."""
     present = answered > 0
-    if noise.mean() < 1e-10:
-        return np.zeros((len(profiles), len(profiles)))
     centred = (profiles - profiles[present].mean(axis=0)) * present[:, None]
-    scaled = centred / np.sqrt(noise + noise.mean())
-    gram = scaled @ scaled.T
-    return np.asarray(gram / max(np.average(np.diag(gram), weights=answered), 1e-12))
+    if np.abs(centred).max() < 1e-6:
+        return np.zeros((len(profiles), len(profiles))), np.zeros(len(profiles))
+    unit = spread + spread.mean()
+    gram = (centred / unit) @ centred.T
+    noise = (spread / unit).sum() * present / np.maximum(answered, 1)
+    scale = size / np.average(np.diag(gram), weights=answered)
+    return scale * gram, scale * noise
