@@ -103,7 +103,7 @@ def test_a_rule_fixed_beforehand(rule, score):
     ],
 )
 def test_a_transport_fault_is_retried_until_the_attempts_run_out(reply, kind):
-    timeout = 0.2 if reply is SILENCE else 600
+    timeout = 0.3 if reply is SILENCE else 600
     with FakeServer(lambda request: reply) as server:
         outcome = Endpoint("m", base_url=server.url, attempts=3, timeout=timeout)(QUESTION)
     assert (outcome.failure, len(server.requests)) == (kind, 3)
@@ -189,6 +189,26 @@ def test_a_wrong_setting_stops_the_run_at_once(monkeypatch, reply, named):
             sw.certify(scorer, sum_items(50), concurrency=1)
     assert len(server.requests) == 1
     assert KEY[:12] not in str(raised.value)
+
+
+def test_what_cannot_work_is_refused_before_any_call():
+    items = [*sum_items(50), sw.Item("last", text="No answer is known.")]
+    with FakeServer(answer_sum) as server:
+        endpoint = Endpoint("m", base_url=server.url)
+        with pytest.raises(sw.InputError, match="Give it a grader"):
+            sw.certify(endpoint, items)
+        with pytest.raises(sw.InputError, match="no expected answer for item 'last'"):
+            sw.certify(Graded(endpoint, number), items)
+    assert server.requests == []
+
+
+def test_only_the_named_key_is_sent(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_ADMIN_KEY", "not-a-real-admin-key")
+    with FakeServer(lambda request: "4") as server:
+        for variable in (None, ""):
+            Endpoint("m", base_url=server.url, api_key_env=variable)(QUESTION)
+    assert [request.key for request in server.requests] == [KEY, None]
 
 
 def test_missing_token_counts_are_estimated_with_a_warning():

@@ -34,10 +34,11 @@ def stored_text():
 
 def test_a_run_is_capped_by_cost_and_resumed(cli, live, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    ran = live("--grader", "number", "--width", 0.3, "--price", 1000, 2000, "--max-cost", 0.2)
+    ran = live("--grader", "number", "--width", 0.3, "--price", 1000, 2000, "--max-cost", 0.19)
     capped = json.loads(ran.out)
     assert (ran.status, capped["stop_reason"]) == (3, "cost")
-    assert capped["cost"] == pytest.approx(0.02 * capped["calls"]) == pytest.approx(0.21, abs=0.02)
+    assert capped["calls"] in (10, 11)  # One call may be in flight when the cap is met.
+    assert capped["cost"] == pytest.approx(0.02 * capped["calls"])
     result = json.loads(cli("resume", "run", "--max-cost", 100, "--json").out)
     assert result["low"] <= 0.8 <= result["high"] <= result["low"] + 0.3
     assert (result["calls"], result["tokens"]) == (len(server.requests), 15 * result["calls"])

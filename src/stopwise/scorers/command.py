@@ -69,7 +69,7 @@ class Command(Scorer):
                 f"{self._arguments[0]!r} is not a program that can be run. Give its path, as in "
                 "./score.sh, and make it executable; or name its interpreter first."
             )
-        self._text = text
+        self.gives_text = text
         self._timeout = check_between("timeout", timeout, 0)
         self._running: set[subprocess.Popen[bytes]] = set()
         self.name = name or shlex.join(self._arguments)
@@ -91,7 +91,7 @@ class Command(Scorer):
             ending = redacted(errors.decode(errors="replace")).strip()[-400:]
             return Outcome(failure="error", message=f"exit status {process.returncode}: {ending}")
         output = printed.decode("utf-8-sig", errors="replace").strip()
-        return _text_outcome(output) if self._text else _score_outcome(output)
+        return _text_outcome(output) if self.gives_text else _score_outcome(output)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_running": set()}

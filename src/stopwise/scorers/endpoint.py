@@ -51,6 +51,7 @@ class Endpoint(Scorer):
     """
 
     concurrency = 16
+    gives_text = True
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from stopwise.scorers.base import Score, Scorer, as_scorer
 from stopwise.scorers.chaining import Pending, caught, then
 from stopwise.scorers.graders import BY_NAME, Grader, Regex
 from stopwise.scorers.judge import Judge
-from stopwise.scorers.preflight import check_items, unpriced
+from stopwise.scorers.preflight import check_part, unpriced
 
 Rule = Literal["fail", "grade"] | float
 
@@ -66,8 +66,8 @@ class Graded(Scorer):
 
     def check_items(self, items: Sequence[Any]) -> None:
         """Refuse items that could not be asked or graded."""
-        check_items(self._model, items)
-        check_items(self._grader, items)
+        check_part(self._model, items)
+        check_part(self._grader, items)
         if isinstance(self._grader, Regex) or self._grader in BY_NAME.values():
             for item in items:
                 self._grader(item, "")

@@ -21,8 +21,19 @@ class Checkable(Protocol):
 
 
 def check_items(scorer: object, items: Sequence[Any]) -> None:
-    if isinstance(scorer, Checkable):
-        scorer.check_items(items)
+    """Refuse a scorer that could not give every item a score."""
+    if getattr(scorer, "gives_text", False):
+        raise InputError(
+            "The model answers with text, not scores. Give it a grader, as in "
+            "Graded(model, number) from stopwise.scorers."
+        )
+    check_part(scorer, items)
+
+
+def check_part(part: object, items: Sequence[Any]) -> None:
+    """Refuse items that a text model or a grader could not handle."""
+    if isinstance(part, Checkable):
+        part.check_items(items)
 
 
 def unpriced(*scorers: object) -> list[str]:

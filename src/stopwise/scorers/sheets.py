@@ -71,10 +71,10 @@ class Sheets:
         fresh: dict[int, Outcome] = {}
         repeated = blank = 0
         for (place, row), score in zip(rows, scores, strict=True):
-            rating = self._rating(row, score, place)
-            if rating is None and not row["ticket"]:
+            if not (row["ticket"] or row["rating"]):
                 continue
             number = self._number(row["ticket"], place)
+            rating = self._rating(row, score, place)
             earlier = self._told.get(number, fresh.get(number))
             if rating is None:
                 blank += earlier is None
@@ -96,7 +96,8 @@ class Sheets:
         if ticket.casefold() not in self._numbers:
             raise InputError(
                 f"{place}: the ticket {ticket!r:.40} is not one of the run in {self._folder}. "
-                "Tell the sheet to the run that it came from, with its tickets unchanged."
+                "Tell the sheet to the run that it came from, with its tickets unchanged "
+                "and no rows added."
             )
         return self._numbers[ticket.casefold()]
 
