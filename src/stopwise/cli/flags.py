@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from stopwise.cli.embedder_flags import EmbedderFlags
 from stopwise.data.errors import InputError
 
 RUN = Group("Running", sort_key=1)
@@ -79,25 +80,16 @@ class ScaleFlags:
 
 @Parameter(name="*", group=SCORES)
 @dataclass(frozen=True, kw_only=True)
-class WeightFlags(ScaleFlags):
+class WeightFlags(EmbedderFlags, ScaleFlags):
     weights: Annotated[str | None, Parameter(metavar="COLUMN")] = None
     """The column of the items that holds their weights."""
     task_weights: Annotated[str | None, Parameter(metavar="SHARES")] = None
     """Each task's share of the mean: equal, or TASK=WEIGHT,TASK=WEIGHT."""
-    embedder: Annotated[str | None, Parameter(metavar="SPEC")] = None
-    """For items that the history lacks: hashed (the default), onnx:NAME, openai:NAME or
-    vectors:PATH."""
-    embedder_url: Annotated[str | None, Parameter(metavar="URL")] = None
-    """The address of an OpenAI-compatible embeddings endpoint."""
 
     def as_options(self) -> dict[str, Any]:
         shares = None if self.task_weights is None else _task_weights(self.task_weights)
-        options = super().as_options() | {"weights": self.weights, "task_weights": shares}
-        if self.embedder or self.embedder_url:
-            from stopwise.embeddings import load_embedder
-
-            options["embedder"] = load_embedder(self.embedder, base_url=self.embedder_url)
-        return options
+        options = {"weights": self.weights, "task_weights": shares, "embedder": self.load()}
+        return super().as_options() | options
 
 
 @Parameter(name="*", group=SCORES)

@@ -75,6 +75,11 @@ def wording_of(pool: Pool) -> Wording | None:
     return _first_equal(Wording(digests, pool.items, pool.embedder))
 
 
+def topics_of(pool: Pool, topics: int | str | None) -> Topics:
+    wording = wording_of(pool)
+    return find_topics(pool.items, None, topics) if wording is None else wording.topics(topics)
+
+
 @lru_cache(maxsize=2)
 def _first_equal(wording: Wording) -> Wording:
     """Hand later runs on the same items the vectors and topics of the first."""

@@ -2,23 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from stopwise.data.errors import InputError
+from stopwise.data.examples import with_questions
 from stopwise.data.families import assign_families
 from stopwise.data.history import History
 from stopwise.data.items import Items
+from stopwise.data.matching import matched_rows
 from stopwise.data.pool import Pool
 from stopwise.data.results import Results
 
-HoldOut = Literal["models", "families", "strongest"]
+HoldOut = Literal["models", "families", "strongest", "tasks", "benchmark"]
 
 FEWEST_ITEMS = 20
-_FOLDS = {"models": 10, "families": 5}
+_FOLDS = {"models": 10, "families": 5, "tasks": 2, "benchmark": 2}
 _STRONGEST_SHARE = 0.3
 
 
@@ -26,19 +29,56 @@ _STRONGEST_SHARE = 0.3
 class Case:
     """Held-out models that scored the same items, and the history that they may use.
 
-    `truths` has each one's scores on `items`, in the user's units.
+    `truths` has each one's scores on `items`, in the user's units. `task` is set if it alone is
+    held out.
     """
 
     hold_out: str
     history: Results
     items: Items
     truths: Mapping[str, NDArray[np.float64]]
+    task: str | None = None
 
 
 def cases_of(
     pool: Pool, hold_out: HoldOut, families: Mapping[str, str] | None, most_targets: int
 ) -> Iterator[Case]:
-    """Yield the cases of one way to hold models out. Each is judged on the items it scored."""
+    """Yield the cases of one way to hold out. Each model is judged on the items it scored."""
+    if hold_out not in ("tasks", "benchmark"):
+        yield from _new_models(pool, hold_out, families, most_targets)
+        return
+    if pool.embedder is None:
+        raise InputError(
+            f"{pool.items.source}: only their text can speak for items that are held out. "
+            "Give the questions with items, --items FILE, or bring vectors."
+        )
+    for case in _new_models(pool, hold_out, families, most_targets):
+        # The history's other questions may get their text from the items too.
+        history = with_questions(case.history, pool.items)
+        for task in case.items.tasks if hold_out == "tasks" else [None]:
+            yield from _new_items(replace(case, history=history, task=task), pool)
+
+
+def _new_items(case: Case, pool: Pool) -> Iterator[Case]:
+    """Narrow a case to its task, if any, and take every row on those items from its history."""
+    kept = [at for at, item in enumerate(case.items) if case.task in (None, item.task)]
+    if len(kept) < FEWEST_ITEMS:
+        return
+    hidden = [at for at, item in enumerate(pool.items) if case.task in (None, item.task)]
+    own = matched_rows(case.history, pool.items).filter(pl.col("position").is_in(hidden))
+    rows = case.history.table.join(own, on=["task", "item"], how="anti", maintain_order="left")
+    if not rows.is_empty():
+        yield replace(
+            case,
+            history=Results(rows, source=case.history.source),
+            items=Items((case.items[at] for at in kept), source=case.items.source),
+            truths={name: truth[kept] for name, truth in case.truths.items()},
+        )
+
+
+def _new_models(
+    pool: Pool, hold_out: HoldOut, families: Mapping[str, str] | None, most_targets: int
+) -> Iterator[Case]:
     past, results = pool.history, pool.results
     assert past is not None
     assert results is not None
@@ -50,7 +90,7 @@ def cases_of(
         usable = [at for at in usable if at in top]
         folds = [ranked[len(ranked) // 2 :]]
     else:
-        groups = assign_families(past.models, families) if hold_out == "families" else past.models
+        groups = past.models if hold_out == "models" else assign_families(past.models, families)
         folds = _folds(groups, _FOLDS[hold_out])
     chosen = set(_spread(usable, most_targets))
     for fold in folds:

@@ -13,6 +13,8 @@ class BacktestRow:
 
     Attributes
     ----------
+    task
+        The task, when each is held out in turn.
     error, interval_width
         The absolute error of the estimate, and the interval's width, in the units of the scores.
     coverage
@@ -20,12 +22,14 @@ class BacktestRow:
     calls, full_run
         The calls made, and those of a full run.
     random_error, random_width
-        What a simple random sample of as many calls gives, by the normal approximation.
+        What a simple random sample of as many calls gives, by the normal approximation. Where
+        `estimate` itself drew one, the error is that of the plain mean of the same draws.
     random_calls
         The size of a one-look random sample with the asked width, were its variance known.
     """
 
     hold_out: str
+    task: str | None = None
     budget: int | None
     width: float | None
     runs: int
@@ -39,17 +43,48 @@ class BacktestRow:
     random_calls: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class DiscoveryRow:
+    """Means over the runs of `discover` for one way to hold out, with or without diversity.
+
+    Attributes
+    ----------
+    failures, topics_covered, topics, topic_entropy
+        The failures found, how many of how many topics they lie in, and how evenly.
+    random_failures, random_topics_covered
+        What a simple random sample of as many calls is expected to find.
+    """
+
+    hold_out: str
+    task: str | None
+    budget: int
+    diverse: bool
+    runs: int
+    calls: float
+    failures: float
+    topics_covered: float
+    topics: float
+    topic_entropy: float
+    random_failures: float
+    random_topics_covered: float
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BacktestResult(VerbResult):
     """What the verb `tested` did on the held-out `models`, in `rows`."""
 
     tested: str
     models: tuple[str, ...]
-    rows: tuple[BacktestRow, ...]
+    rows: tuple[BacktestRow | DiscoveryRow, ...]
 
     def _headline(self) -> str:
         first = self.rows[0].hold_out
-        rows = [row for row in self.rows if row.hold_out == first]
+        opening = f"With {'the ' * (first in ('strongest', 'benchmark'))}{first} held out"
+        alike = [row for row in self.rows if row.hold_out == first]
+        if plain := [row for row in alike if isinstance(row, DiscoveryRow) and not row.diverse]:
+            ratio = _ratio([r.failures for r in plain], [r.random_failures for r in plain])
+            return f"{opening}, discover found {ratio} the failures of a random sample."
+        rows = [row for row in alike if isinstance(row, BacktestRow)]
         if self.tested == "estimate":
             ratio = _ratio([r.error for r in rows], [r.random_error for r in rows])
             gain = f"had {ratio} the error of a random sample"
@@ -57,7 +92,7 @@ class BacktestResult(VerbResult):
             ratio = _ratio([r.calls for r in rows], [r.random_calls for r in rows])
             gain = f"took {ratio} the calls of a one-look random sample"
         return (
-            f"With {'the ' * (first == 'strongest')}{first} held out, {self.tested} {gain}, and "
+            f"{opening}, {self.tested} {gain}, and "
             f"its intervals held in {fmean(row.coverage for row in rows):.0%} of runs."
         )
 
@@ -66,12 +101,16 @@ class BacktestResult(VerbResult):
         return [("Replayed", f"{runs:,} runs of {len(self.models):,} held-out models")]
 
     def _tables(self) -> list[Table]:
+        if found := [_discovery_cells(row) for row in self.rows if isinstance(row, DiscoveryRow)]:
+            title = "Means over runs (a random sample's in brackets)"
+            return [Table(title, list(found[0]), [list(row.values()) for row in found])]
+
         def points(value: float) -> str:
             return self._scale.show_difference(value).lstrip("+").removesuffix(" points")
 
         rows = [
             {
-                "held out": row.hold_out,
+                "held out": _held_out(row),
                 **({"budget": f"{row.budget:,}"} if row.budget else {"asked": f"{row.width:g}"}),
                 "runs": f"{row.runs:,}",
                 "covers": f"{row.coverage:.0%}",
@@ -81,10 +120,28 @@ class BacktestResult(VerbResult):
                 "full run": f"{row.full_run:,.0f}",
             }
             for row in self.rows
+            if isinstance(row, BacktestRow)
         ]
         unit = "in points; " if self.score_range == (0, 1) else ""
         title = f"Means over runs ({unit}a one-look random sample's in brackets)"
         return [Table(title, list(rows[0]), [list(row.values()) for row in rows])]
+
+
+def _held_out(row: BacktestRow | DiscoveryRow) -> str:
+    return row.hold_out if row.task is None else f"task {row.task}"
+
+
+def _discovery_cells(row: DiscoveryRow) -> dict[str, str]:
+    return {
+        "held out": _held_out(row),
+        "budget": f"{row.budget:,}",
+        "diverse": "yes" if row.diverse else "no",
+        "runs": f"{row.runs:,}",
+        "failures": f"{row.failures:.1f} ({row.random_failures:.1f})",
+        "topics covered": f"{row.topics_covered:.1f} ({row.random_topics_covered:.1f})",
+        "of": f"{row.topics:.0f}",
+        "entropy": f"{row.topic_entropy:.2f}",
+    }
 
 
 def _ratio(ours: list[float], theirs: list[float]) -> str:

@@ -4,24 +4,25 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import product, starmap
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from stopwise.api.backtest.cases import Case
-from stopwise.data.errors import StopwiseWarning
+from stopwise.data.errors import InputError, StopwiseWarning
 from stopwise.data.history import align
-from stopwise.data.pool import Pool
+from stopwise.data.pool import Pool, PoolOptions
 from stopwise.data.verb_result import IntervalResult
-from stopwise.procedures.base import Procedure
+from stopwise.procedures.base import Procedure, R_co
 from stopwise.procedures.certify import Certify
+from stopwise.procedures.discover import Discover, DiscoverResult
 from stopwise.procedures.estimate import Estimate
+from stopwise.procedures.wording import topics_of
 
-Verb = Literal["estimate", "certify"]
-
-_POOL_OPTIONS = ("weights", "task_weights", "score_range", "lower_is_better")
+Verb = Literal["estimate", "certify", "discover"]
 
 
 @dataclass(frozen=True)
@@ -35,32 +36,81 @@ class Plan:
     options: Mapping[str, Any]
 
 
+class Setting(NamedTuple):
+    """A budget or a width, and whether `discover` seeks diversity."""
+
+    size: float
+    diverse: bool
+
+
 Trial = dict[str, float]
 
 
-def run_case(case: Case, plan: Plan, seed: int) -> list[tuple[float, Trial]]:
-    """Return the size and the measures of each run. This is the unit that an executor carries."""
-    rng = np.random.default_rng(seed)
+def run_case(case: Case, plan: Plan, seed: int) -> list[tuple[Setting, Trial]]:
+    """Return each run's setting and measures. This is the unit that an executor carries."""
     options = dict(plan.options)
     if isinstance(shares := options.get("task_weights"), Mapping):
         options["task_weights"] = {task: shares[task] for task in case.items.tasks}
-    pool = Pool(case.items, **{name: options[name] for name in _POOL_OPTIONS if name in options})
-    options |= {"confidence": plan.confidence, "rng": rng}
-    if align(case.history, pool.items, pool.scale) is not None:
-        options["history"] = case.history
-    trials = []
+    pool_options = {name: options[name] for name in PoolOptions.__annotations__ if name in options}
+    options |= {"confidence": plan.confidence, "rng": np.random.default_rng(seed)}
     with warnings.catch_warnings(action="ignore", category=StopwiseWarning):
-        for truth in case.truths.values():
-            for size in np.repeat(plan.sizes, plan.repeats).tolist():
-                procedure: Procedure[IntervalResult] = (
-                    Estimate(case.items, budget=size, **options)
-                    if plan.verb == "estimate"
-                    else Certify(case.items, width=size, **options)
-                )
-                while (draw := procedure.ask()) is not None:
-                    procedure.tell(draw, truth[pool.positions[draw.item.task, draw.item.id]])
-                trials.append((size, _measures(procedure.result(), truth, pool.weights)))
-    return trials
+        pool = Pool(case.items, history=case.history, **pool_options)
+        if align(case.history, pool.items, pool.scale) or pool.examples:
+            options["history"] = case.history
+        elif case.hold_out in ("tasks", "benchmark"):
+            raise InputError(
+                f"{case.history.source}: the other questions have no text to learn from. "
+                "Give it with read_results(..., items=FILE) or --history-items FILE."
+            )
+        can_vary = plan.verb == "discover" and len(topics_of(pool, None)) > 1
+        settings = starmap(Setting, product(plan.sizes, [False, True] if can_vary else [False]))
+        return [
+            (setting, _trial(plan.verb, setting, pool, truth, options))
+            for setting, truth, _ in product(settings, case.truths.values(), range(plan.repeats))
+        ]
+
+
+def _trial(
+    verb: Verb, setting: Setting, pool: Pool, truth: NDArray[np.float64], options: Mapping[str, Any]
+) -> Trial:
+    asked: list[int] = []
+
+    def replayed(procedure: Procedure[R_co]) -> R_co:
+        while (draw := procedure.ask()) is not None:
+            asked.append(pool.positions[draw.item.task, draw.item.id])
+            procedure.tell(draw, truth[asked[-1]])
+        return procedure.result()
+
+    if verb == "certify":
+        certified = replayed(Certify(pool.items, width=setting.size, **options))
+        return _measures(certified, truth, pool.weights)
+    budget = int(setting.size)
+    if verb == "discover":
+        found = replayed(Discover(pool.items, budget=budget, diverse=setting.diverse, **options))
+        return _discoveries(found, truth, pool)
+    result = replayed(Estimate(pool.items, budget=budget, **options))
+    trial = _measures(result, truth, pool.weights)
+    if result.promise == "one look" and np.ptp(pool.weights) == 0:
+        # These draws are a simple random sample, and their own mean is the sharpest comparison.
+        trial["random_error"] = abs(float(truth[asked].mean() - truth.mean()))
+    return trial
+
+
+def _discoveries(result: DiscoverResult, truth: NDArray[np.float64], pool: Pool) -> Trial:
+    from scipy.stats import hypergeom
+
+    topics = topics_of(pool, None)
+    failing = pool.scale.to_unit(truth) < pool.scale.to_unit(result.threshold)
+    by_topic = np.bincount(topics.labels[failing], minlength=len(topics))
+    return {
+        "calls": result.calls,
+        "failures": len(result.failures),
+        "topics_covered": result.topics_covered,
+        "topics": len(topics),
+        "topic_entropy": result.topic_entropy or 0.0,
+        "random_failures": result.calls * float(failing.mean()),
+        "random_topics_covered": float(hypergeom.sf(0, len(pool), by_topic, result.calls).sum()),
+    }
 
 
 def _measures(

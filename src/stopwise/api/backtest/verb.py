@@ -10,8 +10,8 @@ from typing import Any, Unpack, get_args
 import numpy as np
 
 from stopwise.api.backtest.cases import FEWEST_ITEMS, HoldOut, cases_of
-from stopwise.api.backtest.result import BacktestResult, BacktestRow
-from stopwise.api.backtest.trials import Plan, Trial, Verb, run_case
+from stopwise.api.backtest.result import BacktestResult, BacktestRow, DiscoveryRow
+from stopwise.api.backtest.trials import Plan, Setting, Trial, Verb, run_case
 from stopwise.data.checks import check_between, check_count
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.pool import Pool, PoolOptions
@@ -29,6 +29,7 @@ def backtest(
     budgets: Sequence[int] | None = None,
     widths: Sequence[float] | None = None,
     method: str = "default",
+    threshold: float | None = None,
     families: Mapping[str, str] | None = None,
     most_models: int = 40,
     repeats: int = 1,
@@ -53,9 +54,14 @@ def backtest(
     hold_out
         ``"models"`` holds them out in up to 10 folds. ``"families"`` does so in up to 5, keeping
         relatives together. ``"strongest"`` judges the top 30% with the weaker half as history,
-        which is how a new checkpoint usually stands.
+        which is how a new checkpoint usually stands. ``"benchmark"`` also takes every score on
+        `items` from the history, and ``"tasks"`` does so for each task in turn, so that only the
+        text of other questions is left to learn from.
     budgets, widths
         For `estimate`, by default 25, 50 and 100; for `certify`, 10% and 5% of the score range.
+        For `discover`, 100, with and without diversity.
+    threshold
+        For `discover`: a failure is a score worse than this.
     families
         Each model's family. By default it is guessed from the name.
     most_models, repeats
@@ -89,6 +95,10 @@ def backtest(
         raise InputError(f"{history.source}: no model has scores on {pool.items.source}.")
     if shared.get("weights") is not None:
         shared["weights"] = dict(zip(pool.positions, pool.weights.tolist(), strict=True))
+    if threshold is not None:
+        if verb != "discover":
+            raise InputError("A threshold says what a failure is. Give it only with discover.")
+        shared["threshold"] = threshold
     plan = Plan(
         verb,
         _sizes(verb, budgets, widths, pool),
@@ -103,19 +113,20 @@ def backtest(
     if not cases:
         raise InputError(
             f"{history.source}: nothing can be held out. A backtest needs a model with at least "
-            f"{FEWEST_ITEMS} scored items, and another model or family as its history."
+            f"{FEWEST_ITEMS} scored items, and another model or family as its history. To hold "
+            "out tasks or a benchmark, it needs results on other questions too."
         )
 
     seed = seed_from(rng)
     seeds = np.random.default_rng(seed).integers(2**32, size=len(cases)).tolist()
     outcomes = (executor.map if executor else map)(run_case, cases, repeat(plan, len(cases)), seeds)
-    trials: dict[tuple[str, float], list[Trial]] = defaultdict(list)
+    trials: dict[tuple[str, str | None, Setting], list[Trial]] = defaultdict(list)
     done, total = 0, sum(len(case.truths) for case in cases)
     report = progress or (lambda *_: None)
     report(done, total)
     for case, measured in zip(cases, outcomes, strict=True):
-        for size, trial in measured:
-            trials[case.hold_out, size].append(trial)
+        for setting, trial in measured:
+            trials[case.hold_out, case.task, setting].append(trial)
         report(done := done + len(case.truths), total)
     return BacktestResult(
         verb="backtest",
@@ -136,18 +147,21 @@ def _sizes(
     verb: Verb, budgets: Sequence[int] | None, widths: Sequence[float] | None, pool: Pool
 ) -> Sequence[float]:
     if budgets if verb == "certify" else widths:
-        raise InputError("A backtest of certify takes widths, and one of estimate budgets.")
+        raise InputError("A backtest of certify takes widths, and any other budgets.")
     if verb == "certify":
         span = pool.scale.span
         return [check_between("width", w, 0, span) for w in widths or (0.1 * span, 0.05 * span)]
-    return [check_count("budget", budget) for budget in budgets or (25, 50, 100)]
+    usual = (100,) if verb == "discover" else (25, 50, 100)
+    return [check_count("budget", budget) for budget in budgets or usual]
 
 
-def _row(verb: Verb, hold_out: str, size: float, runs: Sequence[Trial]) -> BacktestRow:
-    return BacktestRow(
-        hold_out=hold_out,
-        budget=None if verb == "certify" else int(size),
-        width=size if verb == "certify" else None,
-        runs=len(runs),
-        **{name: fmean(run[name] for run in runs) for name in runs[0]},
-    )
+def _row(
+    verb: Verb, hold_out: str, task: str | None, setting: Setting, runs: Sequence[Trial]
+) -> BacktestRow | DiscoveryRow:
+    means = {name: fmean(run[name] for run in runs) for name in runs[0]}
+    shared: dict[str, Any] = {"hold_out": hold_out, "task": task, "runs": len(runs), **means}
+    if verb == "certify":
+        return BacktestRow(budget=None, width=setting.size, **shared)
+    if verb == "discover":
+        return DiscoveryRow(budget=int(setting.size), diverse=setting.diverse, **shared)
+    return BacktestRow(budget=int(setting.size), width=None, **shared)

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from stopwise.cli.flags import OutputFlags, WeightFlags
 from stopwise.cli.read_flags import ReadFlags
 
+_HoldOut = Literal["models", "families", "strongest", "tasks", "benchmark"]
 _REPEATED = Parameter(consume_multiple=False, show_default=False)
 
 
@@ -17,11 +18,12 @@ def command(
     /,
     *,
     items: str | None = None,
-    verb: Literal["estimate", "certify"] = "estimate",
-    hold_out: Annotated[tuple[Literal["models", "families", "strongest"], ...], _REPEATED] = (),
+    verb: Literal["estimate", "certify", "discover"] = "estimate",
+    hold_out: Annotated[tuple[_HoldOut, ...], _REPEATED] = (),
     budget: Annotated[tuple[int, ...], _REPEATED] = (),
     width: Annotated[tuple[float, ...], _REPEATED] = (),
     method: str = "default",
+    threshold: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
     families: Annotated[Path | None, Parameter(metavar="FILE")] = None,
     most_models: int = 40,
     repeats: int = 1,
@@ -45,11 +47,13 @@ def command(
     hold_out
         What to replay as if it were new. May be repeated. By default, families and strongest.
     budget
-        A budget to try. May be repeated. By default, 25, 50 and 100.
+        A budget to try. May be repeated. By default, 25, 50 and 100; for discover, 100.
     width
         A width to try with certify. May be repeated. By default, 10% and 5% of the score range.
     method
         The verb's method, such as proeval or celeus.
+    threshold
+        For discover: a failure is a score worse than this.
     families
         A table with the columns model and family. By default, families are guessed from names.
     most_models
@@ -81,6 +85,7 @@ def command(
             budgets=budget,
             widths=width,
             method=method,
+            threshold=threshold,
             families=None if families is None else read_families(families),
             most_models=most_models,
             repeats=repeats,

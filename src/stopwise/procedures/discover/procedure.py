@@ -5,7 +5,6 @@ from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
-from stopwise.analyses.topics import find_topics
 from stopwise.beliefs.proeval import score_features
 from stopwise.beliefs.text import prompt_process
 from stopwise.data.checks import check_between, check_count
@@ -27,7 +26,7 @@ from stopwise.procedures.discover.rules import (
     best_of,
 )
 from stopwise.procedures.pooled import PooledOptions, PooledProcedure
-from stopwise.procedures.wording import wording_of
+from stopwise.procedures.wording import topics_of, wording_of
 
 Method = Literal["default", "proeval"]
 
@@ -82,8 +81,8 @@ class Discover(PooledProcedure[DiscoverResult]):
                 "on these items. Give one, or leave that option out."
             )
         self._peers = None if pool.history is None else Peers(pool.history, self._threshold.unit)
-        self._text = text = wording_of(pool)
-        self._topics = text.topics(topics) if text else find_topics(pool.items, None, topics)
+        self._text = wording_of(pool)
+        self._topics = topics_of(pool, topics)
         self._novelty = self._new_novelty() if diverse else None
         self._rule = self._new_rule()
 
