@@ -51,7 +51,7 @@ def fragile_templates(phrasings: pl.DataFrame, top: int) -> tuple[FragileTemplat
         .with_columns(effect=(_SCORE - _SCORE.mean().over(_ITEM)) * count / (count - 1))
         .group_by("task", "variant", "item")
         .agg(effect.mean())
-        .with_columns(spread=effect.std().over("task"))
+        .with_columns(spread=effect.std())
     )
     doubt = 2 * pl.col("spread") / pl.col("items").sqrt()
     ranked = (

@@ -1,0 +1,100 @@
+"""ability's adaptive test beside random items, with the tested model's family held out.
+
+A set without phrasings has one recorded score for each item, which stands for its only phrasing.
+There `estimate` is measured too. In a set with phrasings, each task is a benchmark of its own, and
+a call is one right or wrong answer at the recorded rate.
+"""
+
+import warnings
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+from common import data_parser, families, print_table
+from phrasings import drive
+from scipy.stats import kendalltau
+
+import stopwise as sw
+
+SETS = ["phrasings", "gsm8k", "cruxeval", "math_l5", "mmlu_pro", "helm_lite", "openllm_v2"]
+FOLDS = 4
+
+
+def folds(family):
+    """Split the models into groups of about equal size, keeping each family whole."""
+    kin = defaultdict(list)
+    for model, name in family.items():
+        kin[name].append(model)
+    groups = [[] for _ in range(FOLDS)]
+    for models in sorted(kin.values(), key=len, reverse=True):
+        min(groups, key=len).extend(models)
+    return [group for group in groups if group]
+
+
+def trials(table, family, budget, targets, methods):
+    """Yield the method, its result and the truth, for some models of each fold."""
+    items = sw.read_items(table.select("item", "task", "variant").unique(maintain_order=True))
+    rng = np.random.default_rng(0)
+    for group in folds(family):
+        history = sw.read_results(table.filter(~pl.col("model").is_in(group)))
+        for model in rng.permutation(group)[: targets // FOLDS]:
+            own = table.filter(model=model)
+            rates = {(i, v): s for i, v, s in own.select("item", "variant", "score").iter_rows()}
+
+            def score(item, rates=rates):
+                return float(rng.random() < rates[item.id, item.variant])
+
+            for method in methods:
+                options = {"history": history, "budget": budget, "rng": rng}
+                if method == "estimate":
+                    run = sw.Estimate(items, **options)
+                else:
+                    run = sw.Ability(items, method=method, **options)
+                yield method, drive(run, score), own["score"].mean()
+
+
+def measure(folder, budget, targets):
+    table = pl.read_parquet(folder / "scores.parquet")
+    if "variant" in table.columns:
+        benchmarks = table.filter(pl.col("variant") != "original").partition_by("task")
+        methods = ["laat", "default"]
+    else:
+        benchmarks = [table.with_columns(variant=pl.lit("recorded"))]
+        methods = ["laat", "default", "estimate"]
+    runs, orders = defaultdict(list), defaultdict(list)
+    for benchmark in benchmarks:
+        here = defaultdict(list)
+        for method, got, truth in trials(benchmark, families(folder), budget, targets, methods):
+            here[method].append((got.estimate, got.low, got.high, truth))
+        for method, found in here.items():
+            runs[method] += found
+            orders[method].append(kendalltau(*np.array(found).T[[0, 3]]).statistic)
+    for method in methods:
+        estimate, low, high, truth = np.array(runs[method]).T
+        yield [
+            folder.name,
+            method,
+            len(truth),
+            f"{100 * np.abs(estimate - truth).mean():.1f}",
+            f"{np.mean(orders[method]):.2f}",
+            f"{np.mean((low <= truth) & (truth <= high)):.0%}",
+            f"{100 * np.mean(high - low):.1f}",
+        ]
+
+
+def main():
+    parser = data_parser(__doc__, SETS)
+    parser.add_argument("--budget", type=int, default=100)
+    parser.add_argument("--targets", type=int, default=32, help="the most models to test in a set")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", sw.StopwiseWarning)
+    rows = [
+        row
+        for name in arguments.sets
+        for row in measure(arguments.data / name, arguments.budget, arguments.targets)
+    ]
+    print_table(["set", "method", "runs", "mean error", "Kendall's τ", "covers", "width"], rows)
+
+
+if __name__ == "__main__":
+    main()
