@@ -93,12 +93,14 @@ def fit_item_response(
             tilt -= (slope[span] - 1.0) / slope_sd**2
             h00, h01, h11 = powers @ weight + np.array([[intercept_sd**-2], [0], [slope_sd**-2]])
             v00, v01, v11 = covariance[:, span] = np.array([h11, -h01, h00]) / (h00 * h11 - h01**2)
-            intercept[span] += _limited(v00 * pull + v01 * tilt)
-            slope[span] += _limited(v01 * pull + v11 * tilt)
+            steps = _limited(np.array([v00 * pull + v01 * tilt, v01 * pull + v11 * tilt]))
+            intercept[span] += steps[0]
+            slope[span] += steps[1]
 
-            residual, weight = block.misfit(ability, intercept[span], slope[span])
-            gradient += residual @ _single(slope[span])
-            curvature += weight @ _single(slope[span] ** 2)
+            # The steps' effect on the residuals is taken to first order, which saves a pass.
+            lift, turn, stiffness = _single([*steps, slope[span]] * slope[span]) @ weight.T
+            gradient += residual @ _single(slope[span]) - lift - ability * turn
+            curvature += stiffness
         ability += _limited(gradient / curvature)
 
         # Fix the origin and the unit of ability, which the likelihood leaves free.

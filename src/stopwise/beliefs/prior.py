@@ -28,6 +28,7 @@ _BANDS = 5
 _MOST_TASK_COLUMNS = 64
 _MOST_COMPONENTS = 12
 _LEAST_DISPERSION = 0.01
+_UNDAMPED_ITERATIONS = 4
 _MOST_ITERATIONS = 40
 
 
@@ -84,7 +85,9 @@ class Prior:
             weights = objective.descend(weights, step)
 
             spread = _row_norms(design @ root)
-            flattening = _flattening(spread)
+            # When nearly all scores are equal, full updates swing to and fro for ever.
+            pace = 1.0 if iteration < _UNDAMPED_ITERATIONS else 0.3
+            flattening = flattening + pace * (_flattening(spread) - flattening)
             expected = expit(flattening * (offset + design @ weights))
             dispersion = self._revised_dispersion(seen, expected, curvature**2 * spread)
             stretch = prior_stretch(weights, np.sum(root**2) / stretch)
