@@ -6,7 +6,7 @@ known before a signal arrived, and `stopwise.bounds.betting` keeps them affordab
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,10 @@ from scipy.special import ndtri
 
 Floats = NDArray[np.float64]
 
-_AT_RISK = 0.95
-"""The most of an account that the worst possible signal may take."""
+_WORST_LOSS = 0.95
+"""The most of an account that any possible signal may take."""
+_USUAL_LOSS = 0.75
+"""The most that an ordinary bad one may. Near 100%, that is every wrong answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,24 +30,31 @@ class Outlook:
         The signal's range.
     estimate, variance
         Guesses of its mean and variance.
-    information
-        The sum of 1 / variance over the earlier signals.
-    horizon
-        The information at which the run is planned to end.
+    skew
+        A guess of how its variance would grow with its mean: ``1 − 2p`` for a coin.
+    half_width, ahead
+        The half-width that the run is meant to reach, and the information (the sum of
+        1 / variance over signals) that it should still take.
     """
 
     floor: float
     ceiling: float
     estimate: float
     variance: float
-    information: float
-    horizon: float
+    skew: float
+    half_width: float
+    ahead: float
 
     def mirrored(self) -> "Outlook":
         """Return the outlook for one minus the signal."""
-        return replace(
-            self, floor=1 - self.ceiling, ceiling=1 - self.floor, estimate=1 - self.estimate
-        )
+        return Outlook(
+            1 - self.ceiling, 1 - self.floor, 1 - self.estimate, self.variance, -self.skew,
+            self.half_width, self.ahead,
+        )  # fmt: skip
+
+    def variance_if_lower(self, gap: float | Floats) -> Floats:
+        """Guess the variance if the mean were lower by `gap`. Near 0 and 1 it differs much."""
+        return np.asarray(np.maximum(self.variance - self.skew * gap, self.variance / 2))
 
 
 class Bets(ABC):
@@ -64,39 +73,31 @@ class Bets(ABC):
         """Learn from a signal after the bets on it are settled."""
 
 
-def deadline_score(tail: float) -> float:
-    """Return the standard errors in the half-width that `DeadlineBets` reach at their horizon."""
-    return float(-ndtri(tail * DeadlineBets.shares[0])) * DeadlineBets.slack
-
-
 class DeadlineBets(Bets):
     """Bets that reach a planned width nearly as soon as a one-look interval would.
 
-    For Gaussian signals, the chance k that a one-look test will reject at the horizon is a
+    For Gaussian signals, the chance k that a one-look test will reject at the deadline is a
     martingale, and the bet ``φ(Φ⁻¹(k)) / (k·v·√R)`` replicates it, R being the information
-    still to come. The first account does that. It pays out only near the horizon, so a reserve
+    still to come. The first account does that. It pays out only near the deadline, so a reserve
     makes growth-optimal bets, which give early intervals and finish runs that overrun.
     """
 
     shares = np.array([0.9, 0.1])
-    slack = 1.07
-    boldest = 2.5
-    nearest_deadline = 0.01
-
-    def __init__(self, tail: float) -> None:
-        self._score = deadline_score(tail)
+    _BOLDEST = 2.5
+    """In multiples of the growth-optimal bet."""
 
     def sizes(self, candidates: Floats, wealth: Floats, outlook: Outlook) -> Floats:
-        variance, horizon = outlook.variance, outlook.horizon
-        half_width = self._score / math.sqrt(horizon)
-        ahead = max(horizon - outlook.information, self.nearest_deadline * horizon, 1 / variance)
+        variance, half_width = outlook.variance, outlook.half_width
+        # A deadline that has come is put off by a draw, or by about 1% of a run.
+        ahead = max(outlook.ahead, 1 / variance, 0.05 / half_width**2)
         chance = np.clip(wealth[0] / np.maximum(1 - wealth[1], 1e-12), 1e-12, 1 - 1e-12)
         density = np.exp(-0.5 * ndtri(chance) ** 2) / math.sqrt(2 * math.pi)
-        replicating = density / (chance * variance * math.sqrt(ahead))
+        spread = math.sqrt(outlook.variance_if_lower(half_width) * variance * ahead)
+        replicating = density / (chance * spread)
 
         gap = np.maximum(outlook.estimate - candidates, half_width)
-        boldest = self.boldest * _growth_optimal(half_width, variance)
-        bets = np.array([np.minimum(replicating, boldest), _growth_optimal(gap, variance)])
+        boldest = self._BOLDEST * _growth_optimal(half_width, outlook)
+        bets = np.array([np.minimum(replicating, boldest), _growth_optimal(gap, outlook)])
         return _within_means(bets, candidates, outlook)
 
 
@@ -108,7 +109,7 @@ class MixtureBets(Bets):
         self.shares = np.full(len(gaps), 1 / len(gaps))
 
     def sizes(self, candidates: Floats, wealth: Floats, outlook: Outlook) -> Floats:
-        return _within_means(_growth_optimal(self._gaps, outlook.variance), candidates, outlook)
+        return _within_means(_growth_optimal(self._gaps, outlook), candidates, outlook)
 
 
 class CeleusBets(Bets):
@@ -139,9 +140,13 @@ class CeleusBets(Bets):
         self._moments += np.array([1, signal, signal**2]) / (outlook.ceiling - outlook.floor) ** 2
 
 
-def _growth_optimal(gap: float | Floats, variance: float) -> Floats:
-    return np.asarray(gap / (variance + gap * gap))
+def _growth_optimal(gap: float | Floats, outlook: Outlook) -> Floats:
+    return gap / outlook.variance_if_lower(gap)
 
 
 def _within_means(bets: Floats, candidates: Floats, outlook: Outlook) -> Floats:
-    return np.minimum(bets, _AT_RISK / np.maximum(candidates - outlook.floor, 1e-12))
+    # A two-valued signal with this variance and skew would fall so far under its mean.
+    setback = (math.sqrt(outlook.skew**2 + 4 * outlook.variance) - outlook.skew) / 2
+    usual_loss = (candidates - outlook.estimate + setback) / _USUAL_LOSS
+    worst_loss = (candidates - outlook.floor) / _WORST_LOSS
+    return np.minimum(bets, 1 / np.maximum(np.maximum(usual_loss, worst_loss), 1e-12))

@@ -17,6 +17,7 @@ Waudby-Smith and Ramdas (2024), Estimating means of bounded random variables by 
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
 from stopwise.bounds.bets import Bets, Floats, Outlook
 
@@ -67,6 +68,12 @@ class _RisingBound:
         self._rejected[live] |= wealth.sum(axis=0) >= 1
         np.minimum(wealth, 1, out=wealth)  # Only rejected candidates, whose wealth could overflow.
         self._bets.observe(signal, outlook)
+
+    def standing(self, start: int, stop: int) -> Floats:
+        """Return how near some candidates are to rejection, from 0 to 1."""
+        wealth = np.where(self._rejected[start:stop], 1, self._wealth[:, start:stop].sum(axis=0))
+        wealth[: max(self.reached + 1 - start, 0)] = 1
+        return wealth
 
     def advance(self, certain: float, *, stop: int) -> None:
         """Move up across what is rejected, or lies under a bound that is `certain`."""
@@ -124,6 +131,21 @@ class ConfidenceSequence:
         floor, ceiling = self._certain
         low, high = (min(max(end, floor), ceiling) for end in self._tested)
         return low, high
+
+    def information_to_reach(self, width: float) -> float:
+        """Guess the information that deadline bets still need for `width`, on an even grid.
+
+        Wealth k takes information ``(Φ⁻¹(k) / gap)²`` to pay out. The interval of this width
+        whose poorer end is richest sets the deadline, which so moves back after unlucky bets.
+        """
+        cells = len(self._candidates) - 1
+        span = int(width * cells)
+        last_start = min(self._stop(self._upper), cells - span)
+        first_start = min(max(self._lower.reached - span, 0), last_start)
+        lower = self._lower.standing(first_start, last_start + 1)
+        upper = self._upper.standing(cells - span - last_start, cells - span - first_start + 1)
+        chance = float(np.clip(np.minimum(lower, upper[::-1]).max(), 1e-12, 0.5))
+        return float(2 * ndtri(chance) / width) ** 2
 
     def is_above(self, value: float) -> bool:
         """Whether the mean is shown to be strictly above `value`."""

@@ -7,9 +7,10 @@ from functools import cached_property, partial
 from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
+from scipy.special import ndtri
 
 from stopwise.beliefs.forecast import Forecast
-from stopwise.bounds.bets import CeleusBets, DeadlineBets, Floats, deadline_score
+from stopwise.bounds.bets import CeleusBets, DeadlineBets, Floats
 from stopwise.bounds.betting import TOLERANCE, ConfidenceSequence, grid
 from stopwise.bounds.independent import hoeffding_radius
 from stopwise.data.checks import check_between
@@ -28,6 +29,8 @@ CertifyMethod = Literal["default", "celeus"]
 
 _DEFAULT_WIDTH = 0.05
 _CELEUS_FLOOR = 0.4
+_AIM_UNDER = 1.05
+"""Aiming a little under the width is cheaper than missing the deadline."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -117,12 +120,12 @@ class Certify(OneModelProcedure[CertifyResult]):
     @property
     def _goal(self) -> float:
         """The unit width that the bets must reach; 0 when only the budget ends the run."""
-        return 0.0 if self._width is None else self._width / self._scale.span - 2 * self._slack
+        return 0.0 if self._width is None else self._width / self._scale.span - 2 * self._widening
 
     def _check_reach(self, width: float) -> None:
         if self._over != "population":
             return
-        radius = self._slack or hoeffding_radius(self._pool.weights, 1 - self._confidence)
+        radius = self._widening or hoeffding_radius(self._pool.weights, 1 - self._confidence)
         if width <= (narrowest := 2 * radius * self._scale.span):
             enough = math.ceil(len(self._pool) * (narrowest / width) ** 2) + 1
             raise InputError(
@@ -132,24 +135,28 @@ class Certify(OneModelProcedure[CertifyResult]):
             )
 
     def _make_sequence(self, alpha: float) -> ConfidenceSequence:
-        self._deadline_score = deadline_score(alpha / 2)
         # A cell is a 200th of the width, which costs 1% more calls than exact ends would.
         expected = self._goal if self._goal > 0 else 1 / math.sqrt(self._budget or 1)
         cells = math.ceil(min(200 / expected, max(20_000, 10 / expected), 1_000_000))
-        bets = CeleusBets if self._method == "celeus" else DeadlineBets
-        return ConfidenceSequence(grid(cells), alpha, partial(bets, alpha / 2))
+        bets = partial(CeleusBets, alpha / 2) if self._method == "celeus" else DeadlineBets
+        self._sequence = ConfidenceSequence(grid(cells), alpha, bets)
+        return self._sequence
 
-    def _horizon(self, information: float, variance: float) -> float:
+    def _plan(self, information: float, variance: float) -> tuple[float, float]:
         if self._width is not None:
-            width = max(self._goal - self._mean.lost_to_failures, self._goal / 4)
-            return (2 * self._deadline_score / width) ** 2
+            # The ends are apart by what failed calls hide, besides what the bets can close.
+            width = self._goal / _AIM_UNDER
+            open_to_bets = max(width - self._mean.lost_to_failures, width / 4)
+            ahead = self._sequence.information_to_reach(width) * (width / open_to_bets) ** 2
+            return open_to_bets / 2, ahead
         assert self._budget is not None
         draws: float = self._budget - len(self._steps)
         if self._design.settles:
             # A signal's variance shrinks with the square of the share of items left.
             left = len(self._pool) - len(self._known) - len(self._steps)
             draws *= left / max(left - draws + 1, 1)
-        return information + draws / variance
+        ahead = draws / variance
+        return float(-ndtri((1 - self._confidence) / 2)) / math.sqrt(information + ahead), ahead
 
     def _review(self) -> None:
         if self._width is None:

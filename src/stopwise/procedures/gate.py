@@ -95,7 +95,9 @@ class Gate(OneModelProcedure[GateResult]):
         return "fail" if self._mean.is_below(self._pivot) else "undecided"
 
     def _make_sequence(self, alpha: float) -> ConfidenceSequence:
-        return sequence_for_test(self._pivot, alpha, len(self._pool), self._slack, one_sided=True)
+        return sequence_for_test(
+            self._pivot, alpha, len(self._pool), self._widening, one_sided=True
+        )
 
     def _review(self) -> None:
         if self._verdict != "undecided":

@@ -45,12 +45,12 @@ class CertifiedProcedure(PooledProcedure[R_co]):
         self._over = over
         self._frame = frame or Frame(pool.weights, np.zeros(len(pool)), np.ones(len(pool)))
         self._design = self._choose_design(by_run or bool(self._known))
-        self._slack = 0.0
+        self._widening = 0.0
         if over == "population" and self._design.settles:
             alpha /= 2
-            self._slack = hoeffding_radius(pool.weights, alpha)
+            self._widening = hoeffding_radius(pool.weights, alpha)
         self._mean = RunningMean(
-            self._frame, self._design, self._make_sequence(alpha), self._horizon, self._slack
+            self._frame, self._design, self._make_sequence(alpha), self._plan, self._widening
         )
         self._steps: list[Step] = []
         self._next_refit = 0
@@ -89,9 +89,9 @@ class CertifiedProcedure(PooledProcedure[R_co]):
         forecast = self._forecast()
         design.aim(forecast, np.sqrt(forecast.variance), _EVENNESS)
 
-    def _horizon(self, information: float, variance: float) -> float:
-        """Return the information at which the run should end. Only deadline bets use it."""
-        return math.inf
+    def _plan(self, information: float, variance: float) -> tuple[float, float]:
+        """Return the half-width to aim for and the information to come, for deadline bets."""
+        return 0.0, math.inf
 
     def _in_user_units(self, low: float, high: float) -> tuple[float, float]:
         return self._scale.interval(low, high)

@@ -45,6 +45,12 @@ class Ledger:
         )
 
     @property
+    def unseen(self) -> ScoreRange:
+        """The least and the most that the other items can add."""
+        least, most, _ = self._bounds.tolist()
+        return ScoreRange(least - self.settled.least, most - self.settled.most)
+
+    @property
     def bounds(self) -> ScoreRange:
         """The least and the most that the run's mean can be; a guess once every item is seen."""
         if self._left:

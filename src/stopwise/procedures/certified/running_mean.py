@@ -8,18 +8,19 @@ from stopwise.bounds.betting import TOLERANCE, ConfidenceSequence
 from stopwise.procedures.certified.designs import Design, Frame, Odds
 from stopwise.procedures.certified.ledger import Ledger, ScoreRange
 
-_TRUST_IN_FORECAST = 10
-"""How many draws the forecast's own variance is worth, beside the scatter that is seen."""
+_TRUST_IN_FORECAST = 1.5
+"""The squared error that the forecast's own variance is worth: six coin flips, and more draws
+near 0 or 1, where a quiet spell says little."""
 
 
 class RunningMean:
     """The certified interval and the estimate after each draw, applied in draw order.
 
     The lower end takes every failed call at its least and the upper end at its most, so the
-    interval holds whatever the failures hid. It is widened by `slack` on each side.
+    interval holds whatever the failures hid. It is widened by `widening` on each side.
 
     `plan` is given the information so far and the next signal's variance. It returns the
-    information at which the run should end.
+    half-width to aim for, and the information that is still to come.
     """
 
     def __init__(
@@ -27,13 +28,13 @@ class RunningMean:
         frame: Frame,
         design: Design,
         sequence: ConfidenceSequence,
-        plan: Callable[[float, float], float],
-        slack: float,
+        plan: Callable[[float, float], tuple[float, float]],
+        widening: float,
     ) -> None:
-        self._sequence, self._plan, self._slack = sequence, plan, slack
+        self._sequence, self._plan, self._widening = sequence, plan, widening
         self._settles, self._ledger = design.settles, Ledger(frame)
         self._information = self._weighted_signals = self._weighted_gaps = 0.0
-        self._scatter = self._forecast_scatter = float(_TRUST_IN_FORECAST)
+        self._scatter = self._forecast_scatter = _TRUST_IN_FORECAST
         if self._settles:
             sequence.confine(*self._ledger.bounds[:2])
 
@@ -41,15 +42,17 @@ class RunningMean:
         """Bet on the signal of the oldest open draw."""
         forecast_variance = max(odds["variance"], 1e-24)
         variance = forecast_variance * self._scatter / self._forecast_scatter
-        horizon = self._plan(self._information, variance)
+        plan = self._plan(self._information, variance)
         settled = self._ledger.settled
         before = settled.guess + odds["expected"]
         estimate = self._weighted_signals / self._information if self._information else before
+        reach = self._ledger.unseen
+        skew = 2 * (settled.guess - estimate) + reach.least + reach.most
 
         def side(exact: float, value: float) -> tuple[float, Outlook]:
             centre = exact + odds["expected"]
             floor, ceiling = centre - odds["drop"], centre + odds["rise"]
-            outlook = Outlook(floor, ceiling, estimate, variance, self._information, horizon)
+            outlook = Outlook(floor, ceiling, estimate, variance, skew, *plan)
             return centre + odds["boost"] * (value - odds["forecast"]), outlook
 
         least, most = side(settled.least, score.least), side(settled.most, score.most)
@@ -61,8 +64,9 @@ class RunningMean:
             guess = odds["forecast"] + (estimate - before) / odds["boost"]
             guess = min(max(guess, score.least), score.most)
         signal = side(settled.guess, guess)[0]
-        self._scatter += (signal - estimate) ** 2 / forecast_variance
-        self._forecast_scatter += 1
+        scale = max(reach.most - reach.least, 1e-12) ** 2
+        self._scatter += (signal - estimate) ** 2 / scale
+        self._forecast_scatter += forecast_variance / scale
         self._information += 1 / variance
         self._weighted_signals += signal / variance
         self._weighted_gaps += (most[0] - least[0]) / variance
@@ -77,7 +81,7 @@ class RunningMean:
     @property
     def interval(self) -> tuple[float, float]:
         low, high = self._sequence.interval
-        return max(low - self._slack, 0.0), min(high + self._slack, 1.0)
+        return max(low - self._widening, 0.0), min(high + self._widening, 1.0)
 
     @property
     def estimate(self) -> float:
@@ -99,10 +103,10 @@ class RunningMean:
         return self._weighted_gaps / self._information if self._information else 0.0
 
     def is_above(self, value: float) -> bool:
-        return self._sequence.is_above(value + self._slack)
+        return self._sequence.is_above(value + self._widening)
 
     def is_below(self, value: float) -> bool:
-        return self._sequence.is_below(value - self._slack)
+        return self._sequence.is_below(value - self._widening)
 
     def is_at_least(self, value: float) -> bool:
         return self.interval[0] >= value - TOLERANCE

@@ -15,7 +15,7 @@ _WIDEST_GAP = 0.16
 
 
 def sequence_for_test(
-    pivot: float, alpha: float, items: int, slack: float, *, one_sided: bool, unit: float = 1.0
+    pivot: float, alpha: float, items: int, widening: float, *, one_sided: bool, unit: float = 1.0
 ) -> ConfidenceSequence:
     """Build the interval for a test of `pivot`.
 
@@ -25,8 +25,10 @@ def sequence_for_test(
     """
     halvings = max(2, math.ceil(math.log2(_WIDEST_GAP * math.sqrt(items) / 0.7)))
     gaps = unit * _WIDEST_GAP / 2.0 ** np.arange(halvings + 1)
-    candidates = grid(_CELLS, [pivot - slack, pivot + slack])
-    leaning = leaning_to(pivot, candidates, reach=0.1 * unit) if one_sided and not slack else None
+    candidates = grid(_CELLS, [pivot - widening, pivot + widening])
+    leaning = (
+        leaning_to(pivot, candidates, reach=0.1 * unit) if one_sided and not widening else None
+    )
     return ConfidenceSequence(candidates, alpha, partial(MixtureBets, gaps), lower_share=leaning)
 
 

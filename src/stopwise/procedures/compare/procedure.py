@@ -137,7 +137,12 @@ class Compare(CertifiedProcedure[CompareResult]):
     def _make_sequence(self, alpha: float) -> ConfidenceSequence:
         # Without a margin, "better" and "worse" are both false for equal models.
         return sequence_for_test(
-            self._pivot, alpha, len(self._pool), self._slack, one_sided=self._margin > 0, unit=0.5
+            self._pivot,
+            alpha,
+            len(self._pool),
+            self._widening,
+            one_sided=self._margin > 0,
+            unit=0.5,
         )
 
     @property
