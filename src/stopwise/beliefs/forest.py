@@ -12,7 +12,7 @@ Array = NDArray[np.float64]
 _TREES = 8
 _MOST_ROWS = 600
 _NEWEST_ROWS = 100
-_MOST_WEIGHT = 40
+_MOST_WEIGHT = 150
 _LEAST_GAIN = 2.5
 """The log-likelihood that a split must gain, so that a plateau stays one leaf."""
 _INACTIVE = -1.0
@@ -74,7 +74,7 @@ class Forest:
         seen = np.flatnonzero(draws)
         if not len(seen):
             return
-        keys = self._rng.exponential(size=len(seen)) / np.minimum(draws[seen], 4)
+        keys = self._rng.exponential(size=len(seen)) / np.minimum(draws[seen], 20)
         keys[-_NEWEST_ROWS:] = 0
         if len(seen) > _MOST_ROWS:
             seen = seen[keys <= np.partition(keys, _MOST_ROWS)[_MOST_ROWS]]
@@ -94,6 +94,16 @@ class Forest:
         total = np.zeros(leaves.shape[1])
         for tree, found in zip(self._trees, leaves, strict=True):
             total += tree.log_odds[found]
+        return total / max(1, len(self))
+
+    def smoothed_log_odds(self, rows: Array, blur: float) -> Array:
+        """Predict from around each row, which favours the middle of a region over its edges."""
+        filled, total = _filled(rows), np.zeros(len(rows))
+        for tree in self._trees:
+            shift = self._rng.normal(0, blur, rows.shape[1])
+            shift[list(self._choices)] = 0
+            leaves = tree.leaves(np.concatenate([filled + shift, filled - shift]))
+            total += tree.log_odds[leaves].reshape(2, -1).mean(axis=0)
         return total / max(1, len(self))
 
     def company(self, leaves: NDArray[np.intp], others: NDArray[np.intp], weights: Array) -> Array:

@@ -26,7 +26,7 @@ class _Grid:
     log_hit: Array
     log_miss: Array
     summaries: Array
-    """Rows that turn probabilities into the mean, the chance of being above, and the growth."""
+    """Each mean, whether it is above the threshold, its growth, and the square of that."""
 
 
 @lru_cache(maxsize=256)
@@ -34,7 +34,9 @@ def _grid(threshold: float) -> _Grid:
     means = np.concatenate([expit(logit(threshold) + _LOG_ODDS_BELOW), means_above(threshold)])
     above = means > threshold
     growth = above * (rel_entr(means, threshold) + rel_entr(1 - means, 1 - threshold))
-    return _Grid(means, np.log(means), np.log1p(-means), np.array([means, above, growth]))
+    return _Grid(
+        means, np.log(means), np.log1p(-means), np.array([means, above, growth, growth**2])
+    )
 
 
 def means_above(threshold: float) -> Array:
@@ -51,17 +53,27 @@ class Hardness:
         The posterior mean, and the probability that the mean is above the threshold.
     growth
         The expected gain in log wealth per draw, for bets that knew the mean.
+    hoped_growth
+        The same with each mean weighted by its growth: what it will be if things go well.
     """
 
     def __init__(self, prior: Array, threshold: float, draws: float, total: float) -> None:
-        grid = _grid(threshold)
+        self._grid = grid = _grid(threshold)
         fit = total * grid.log_hit + (draws - total) * grid.log_miss
         weights = prior * np.exp(fit - fit.max())
         self.probabilities: Array = weights / weights.sum()
         self.mean: float
         self.chance: float
         self.growth: float
-        self.mean, self.chance, self.growth = (grid.summaries @ self.probabilities).tolist()
+        self.mean, self.chance, self.growth, squares = (
+            grid.summaries @ self.probabilities
+        ).tolist()
+        self.hoped_growth: float = squares / self.growth if self.growth else 0.0
+
+    def odds_of_growth(self, least: float) -> float:
+        """Return the odds that wealth would grow by `least` a draw. Less counts in part."""
+        chance = float(self.probabilities @ np.minimum(self._grid.summaries[2] / least, 1))
+        return chance / max(1 - chance, 1e-9)
 
     def bet_weights(self) -> Array:
         """Weigh `means_above` by belief, leaving a little on each in case the belief is wrong."""

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from stopwise.data.errors import InputError
-from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item
 from stopwise.data.outcome import Outcome, as_outcome
 from stopwise.procedures.base import Draw
@@ -28,7 +27,9 @@ class Generated(Scorer):
             )
         self._scorer, self._generator = scorer, generator
         self.name, self.concurrency = scorer.name, scorer.concurrency
-        self.fingerprint = fingerprint(scorer.fingerprint, as_scorer(generator).fingerprint)  # type: ignore[arg-type]
+        made_by = as_scorer(generator).fingerprint  # type: ignore[arg-type]
+        # The scorer's own comes first, because `stopwise ask` knows a manual one by its start.
+        self.fingerprint = f"{scorer.fingerprint}+{made_by}"
 
     def __call__(self, item: Config) -> Pending:
         question = self._question(item)

@@ -46,8 +46,9 @@ def command(
     adaptive
         Raise the threshold as certificates come.
     generator
-        python:MODULE:FUNCTION, which makes an Item from a configuration and its seed. With a
-        space file and no generator, the model gets the configuration itself.
+        python:MODULE:FUNCTION, which makes an Item from a configuration and its seed, or the name
+        of a built-in benchmark, to hunt in a part of its space. With a space file and no
+        generator, the model gets the configuration itself.
     group
         The column that splits items into configurations; by default, task. May be repeated.
     utility
@@ -76,13 +77,14 @@ def command(
     if model.model.partition(":")[0] in ("replay", "column"):
         raise InputError("A hunt needs fresh answers, not recorded ones. Give a live --model.")
     source = load_source(space, group, **reading.as_item_options())
+    make, benchmark = _generator(generator)
     context = ModelContext(
         role="model",
         flags=model,
         items=source.items if isinstance(source, Groups) else None,
         read=read_results,
         score_range=scale.score_range,
-        default_grader=getattr(source, "grade", None),
+        default_grader=getattr(benchmark or source, "grade", None),
     )
 
     def verb(*inputs: Any, lag: int | None, **options: Any) -> Any:
@@ -96,7 +98,7 @@ def command(
         source,
         min_error=min_error,
         adaptive=adaptive,
-        generator=None if generator is None else load_function(generator),
+        generator=make,
         utility=load_function(utility) if ":" in utility else utility,
         max_utility=max_utility,
         method=method,
@@ -104,3 +106,16 @@ def command(
         reevaluate=reevaluate,
         **scale.as_options(),
     )
+
+
+def _generator(spec: str | None) -> tuple[Any, Any]:
+    """Load a generator, with the built-in benchmark that it belongs to if there is one."""
+    from stopwise import tasks
+    from stopwise.cli.models import load_function
+
+    if spec is None:
+        return None, None
+    if ":" in spec and not spec.startswith("reasoning-gym:"):
+        return load_function(spec), None
+    benchmark = tasks.get(spec)
+    return benchmark.generate, benchmark

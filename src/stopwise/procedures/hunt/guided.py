@@ -15,12 +15,20 @@ _MARGINS = (-2.0, -0.7, 0.3, 1.2)
 _FIRST_CHANCES = (0.02, 0.05, 0.15, 0.35, 0.6)
 """The prior chance of being hard, in each band that `_MARGINS` cuts predictions into."""
 _LEAST_ODDS = 1.0
+_BOLDNESS = 1.6
+_DROUGHT = 0.5
+"""Or relative to this share of the calls that a certificate has cost on average."""
 _MOST_OF_THE_PURSE = 0.35
 _PATIENCE = 0.25
-"""A staked trial goes on while its pace is this share of what it is compared with."""
-_SCOUTING = (0.6, 0.15)
+"""A staked trial goes on while its prospects are this share of those it began with."""
+_LEAST_PACE = 0.7
+"""A trial goes on while it may yet be this fast, relative to the usual winning trial."""
+_SCOUTING = (0.5, 0.17)
 """The share of calls that goes to scouts while leads come to nothing, and while they pay."""
+_SCOUTS_DRAWS = 8
+"""A scout that lasts longer has become a lead, and no longer uses up the scouts' share."""
 _MEMORY = 300
+"""The calls over which scouts' share is evened out, and leads' payoff is averaged."""
 _USUAL_STAKE = 0.1
 """As a share of alpha."""
 
@@ -40,6 +48,10 @@ class _Trial:
         """How many draws may be open at once; none while the trial looks lost."""
         self.closed = False
 
+    @property
+    def unbroken(self) -> bool:
+        return self.arm.tally.total == self.arm.tally.draws
+
     def update_belief(self) -> None:
         tally = self.arm.tally
         self.belief = Hardness(self._prior, self.wager.threshold, tally.draws, tally.total)
@@ -54,13 +66,13 @@ class GuidedSearch:
         self._arms, self._threshold, self._proposals = arms, threshold, proposals
         self._purse = Purse(alpha)
         self._usual_distance = -math.log(_USUAL_STAKE * alpha)
-        self._priors: dict[tuple[float, bool, int], LearnedPrior] = {}
+        self._priors: dict[tuple[float, bool, int, bool], LearnedPrior] = {}
         self._trials: list[_Trial] = []
         self._awaited: deque[_Trial] = deque()
-        self._remaining = self._proofs = 0
+        self._remaining = self._proofs = self._last_proof = 0
         self._nothing_free = False
-        self._lead_growth = 0.0
-        """The growth that recent leads promised when they began."""
+        self._slowness = 1.5
+        """The length of recent winning trials, over that of an unbroken run of errors."""
         self._payoff = 0.0
         """The share of recent calls on leads that ended in a certificate."""
         self._owed_to_scouts = 0.0
@@ -74,8 +86,8 @@ class GuidedSearch:
         trial.open += 1
         self._awaited.append(trial)
         share = _SCOUTING[0] + (_SCOUTING[1] - _SCOUTING[0]) * min(1.0, 1.5 * self._payoff)
-        owed = self._owed_to_scouts + share - (not trial.lead)
-        self._owed_to_scouts = max(-_MEMORY / 3, min(_MEMORY / 3, owed))
+        owed = self._owed_to_scouts + share - (not trial.lead and trial.draws < _SCOUTS_DRAWS)
+        self._owed_to_scouts = max(-_MEMORY, min(_MEMORY / 10, owed))
         return [trial.arm]
 
     def apply(self, arm: Arm, share: float) -> None:
@@ -87,7 +99,9 @@ class GuidedSearch:
         trial.wager.observe(share)
         trial.update_belief()
         if trial.wager.won:
-            self._proofs += 1
+            self._proofs, self._last_proof = self._proofs + 1, self._arms.calls
+            slowness = trial.draws / self._fewest_calls(trial.wager.threshold)
+            self._slowness *= (slowness / self._slowness) ** 0.2
             self._arms.certify(arm, trial.threshold)
             self._threshold.note(arm, trial.threshold, self._remaining)
             self._close(trial)
@@ -121,47 +135,71 @@ class GuidedSearch:
         if arm is None or not reaches(arm.ceiling, threshold):
             arm = arms.get(candidate.point, candidate.cell, candidate.ceiling)
         band = 1 if candidate.margin is None else bisect(_MARGINS, candidate.margin)
-        if (key := (threshold, lead, band)) not in self._priors:
+        if (key := (threshold, lead, band, candidate.near_certified)) not in self._priors:
             self._priors[key] = LearnedPrior(_FIRST_CHANCES[band])
         trial = _Trial(arm, threshold, self._priors[key], lead=lead)
-        if lead:
-            self._lead_growth += 0.1 * (trial.first_growth - self._lead_growth)
         self._trials.append(trial)
         self._proposals.busy.add(arm.cell)
         self._fund(trial)
         return trial
 
     def _is_worth_more(self, trial: _Trial) -> bool:
-        """Compare a trial's pace toward a certificate with that of starting afresh."""
+        """Compare a trial's prospects with those it began with, and with the search's pace."""
         belief, wager = trial.belief, trial.wager
-        growth, patience = belief.growth, 1.0
+        # Whatever like candidates did, an unbroken run of errors may be a new region.
+        if trial.unbroken:
+            return True
+        distance, patience, prize = self._usual_distance, 1.0, 1.0
         if wager.principal:
-            growth *= self._usual_distance / -math.log(max(wager.wealth, 1e-300))
-            patience = _PATIENCE
-        return (
-            growth > patience * trial.first_growth
-            and growth > _PATIENCE * self._lead_growth * belief.chance
-        )
+            distance, patience = -math.log(max(wager.wealth, 1e-300)), _PATIENCE
+            # Giving up forfeits part of the purse, which lengthens every later test.
+            forfeit = max(0.0, wager.principal - wager.wealth) / self._funds()
+            prize += forfeit * self._certificates_to_come() / self._usual_distance
+        if belief.growth / distance <= patience * trial.first_growth / self._usual_distance:
+            return False
+        # A lead that was chosen again, for all its known slowness, is the best that is left.
+        if trial.lead and not trial.first_visit:
+            return True
+        pace = prize * belief.hoped_growth / distance
+        return pace * self._calls_per_certificate(trial) > _LEAST_PACE
 
     def _fund(self, trial: _Trial) -> None:
         """Top up a trial's wager, and decide how many of its draws may be open.
 
-        A wealth of purse × odds / (certificates to come) loses, on average, an equal share of
-        the purse for each of them.
+        A stake in proportion to purse × odds / (certificates to come) loses, on average, an
+        equal share of the purse for each of them.
         """
         belief, wager, balance = trial.belief, trial.wager, self._purse.balance
-        odds = belief.chance / max(1 - belief.chance, 1e-9)
+        usual_growth = self._usual_distance / self._calls_per_certificate(trial)
+        odds = belief.odds_of_growth(max(_LEAST_PACE * usual_growth, 0.5 * belief.growth))
         if odds >= _LEAST_ODDS:
-            wanted = balance * odds / self._certificates_to_come() - wager.wealth
+            wanted = _BOLDNESS * balance * odds / self._certificates_to_come()
+            wanted -= max(wager.wealth, wager.principal)
             allowed = _MOST_OF_THE_PURSE * (balance + wager.principal) - wager.principal
             # Topping up a wager that has nearly won would tie up the purse for little.
             if (amount := min(wanted, allowed)) > 0.1 * wager.wealth:
                 self._purse.stake(wager, amount, belief.bet_weights())
-        trial.room = min(wager.fewest_draws_to_win(), max(1.0, 0.3 / (1 - belief.mean)))
+        confident = max(1.0, 0.3 / (1 - belief.mean), trial.draws * trial.unbroken)
+        trial.room = min(wager.fewest_draws_to_win(), confident)
+
+    def _funds(self) -> float:
+        return self._purse.balance + sum(trial.wager.principal for trial in self._trials)
+
+    def _calls_per_certificate(self, trial: _Trial) -> float:
+        """Take the length of recent winning trials, unless certificates are far rarer."""
+        usual = self._slowness * self._fewest_calls(trial.wager.threshold)
+        calls = self._arms.calls
+        return max(
+            usual, _DROUGHT * calls / (self._proofs + 1), _DROUGHT / 2 * (calls - self._last_proof)
+        )
+
+    def _fewest_calls(self, threshold: float) -> float:
+        return self._usual_distance / -math.log(threshold)
 
     def _certificates_to_come(self) -> float:
         calls = self._arms.calls
-        pace = max(self._proofs / (calls + 1), 0.5 * self._lead_growth / self._usual_distance)
+        hoped = 0.3 / self._fewest_calls(self._threshold.value / self._arms.utility.most)
+        pace = max(self._proofs / (calls + 1), hoped)
         # Planning past the budget's end leaves something in the purse for a raised budget.
         return 4 + pace * (self._remaining + 0.25 * (calls + self._remaining))
 

@@ -18,7 +18,7 @@ from stopwise.procedures.hunt.coup import CoupSearch
 from stopwise.procedures.hunt.guided import GuidedSearch
 from stopwise.procedures.hunt.proposals import Proposals
 from stopwise.procedures.hunt.reevaluation import Reevaluator, default_calls
-from stopwise.procedures.hunt.result import Example, Finding, HuntResult
+from stopwise.procedures.hunt.result import Example, Explored, Finding, HuntResult
 from stopwise.procedures.hunt.rules import describe_regions
 from stopwise.procedures.hunt.threshold import Threshold
 from stopwise.procedures.hunt.uniform import UniformSearch
@@ -32,6 +32,7 @@ _SURPRISE_BEYOND_ALPHA = {"default": 2.5, "coup": 22.0, "uniform": 0.0}
 """About how many nats more than ln(1 / alpha) one certificate takes."""
 _EXAMPLES = 3
 _UNCERTIFIED = 10
+_EXPLORED = 2000
 
 
 class HuntOptions(TypedDict, total=False):
@@ -153,6 +154,7 @@ class Hunt(Procedure[HuntResult]):
             uncertified=tuple(findings[count:]),
             rules=describe_regions(self._arms, self._min_error),
             reevaluation=self._again.rows(ranked, self._confidence),
+            explored=_explored(self._arms.all),
             optimality=search.optimality() if isinstance(search, CoupSearch) else None,
             min_error=self._min_error,
             adaptive=self._adaptive,
@@ -264,6 +266,16 @@ def _example(config: Config, outcome: Outcome) -> Example:
         answer=None if answer is None else str(answer),
         response=outcome.response,
     )
+
+
+def _explored(arms: list[Arm]) -> tuple[Explored, ...]:
+    answered = [
+        Explored(config=dict(arm.values), error=arm.first_error, certified=arm.proved is not None)
+        for arm in arms
+        if arm.first_error is not None
+    ]
+    count = min(len(answered), _EXPLORED)
+    return tuple(answered[at * len(answered) // count] for at in range(count))
 
 
 def _finding(arm: Arm, space: Space) -> Finding:

@@ -14,6 +14,10 @@ from stopwise.spaces.parameters import Array
 
 _CALLS_PER_TREE = 40
 _SCOUTS = 96
+_VARIATIONS = 2
+_REVISITS = 20
+_BLUR = 0.12
+_WEIGHT_OF_SURROUNDINGS = 0.2
 _LAST_LOOK = 20_000
 _STRANGERS = 100
 _MUTANTS = 200
@@ -33,6 +37,7 @@ class Candidate:
     cell: bytes
     ceiling: float
     margin: float | None
+    near_certified: bool = False
 
 
 class Proposals:
@@ -97,11 +102,14 @@ class Proposals:
             self._renewed_at = arms.calls
             self._forest.renew(arms.positions, arms.draws, arms.totals)
             self._leads.clear()
+            self._scouts.clear()
 
-    def _candidates(self, points: Array, log_odds: Array | None) -> Iterator[Candidate]:
+    def _candidates(
+        self, points: Array, log_odds: Array | None, *near: list[bool]
+    ) -> Iterator[Candidate]:
         ceilings = self._arms.utility.ceilings(points)
         margins = [None] * len(points) if log_odds is None else log_odds - self._bars(ceilings)
-        return map(Candidate, points, self._space._cells(points), ceilings.tolist(), margins)
+        return map(Candidate, points, self._space._cells(points), ceilings.tolist(), margins, *near)
 
     def _bars(self, ceilings: Array) -> Array:
         bars: Array = logit(np.minimum(self._threshold.value / ceilings, 1))
@@ -110,40 +118,51 @@ class Proposals:
     def _draw_scouts(self) -> list[Candidate]:
         points = self._space._sample(_SCOUTS, self._rng)
         if not reaches(self._arms.utility.ceilings(points), self._threshold.value).any():
-            points = self._mutants(self._space._to_unit(self._anchors), None)
+            points = self._mutants(
+                self._space._to_unit(self._rng.choice(self._anchors, _SCOUTS)), far=False
+            )
         if not len(self._forest):
             return list(self._candidates(points, None))
         log_odds = self._forest.log_odds(self._forest.leaves(self._space._to_unit(points)))
         # A scout is followed until it is answered well, so one in a region that is known to be
-        # hard costs many calls. Thinning gives every part of the space about the same number.
-        order = np.argsort(self._rng.exponential(size=len(points)) / expit(-log_odds))
+        # hard costs many calls. Thinning keeps them for where little is known to be hard.
+        order = np.argsort(self._rng.exponential(size=len(points)) / expit(-log_odds) ** 2)
         kept = order[: len(points) // 3]
-        self._rng.shuffle(kept)
         return list(self._candidates(points[kept], log_odds[kept]))
 
     def _rank_leads(self) -> list[Candidate]:
-        arms, forest = self._arms, self._forest
-        merits = arms.cautious_utilities()
-        best = np.argsort(-merits, kind="stable")[: min(_PARENTS, 3 + len(merits) // 8)]
-        parents = arms.positions[best]
+        arms, forest, rng = self._arms, self._forest, self._rng
         certified = [arm.index for arm in arms.certified.values()][-_MOST_REPELLING:]
         repelling = forest.leaves(arms.positions[certified]), np.ones(len(certified))
+        merits = arms.cautious_utilities()
+        best = np.argsort(-merits, kind="stable")[: min(_PARENTS, 3 + len(merits) // 8)]
+        # Odds tell a hard arm from a nearly hard one, as means do not.
+        odds = merits[best] / (arms.ceilings[best] - merits[best])
+        company = forest.company(forest.leaves(arms.positions[best]), *repelling)
+        appeal = odds**2 / (1 + company) + 1e-12
+        parents = arms.positions[rng.choice(best, _MUTANTS, p=appeal / appeal.sum())]
 
-        leaves = forest.leaves(parents)
-        appeal = expit(forest.log_odds(leaves)) ** 4 / (1 + forest.company(leaves, *repelling))
+        variations = self._mutants(parents[:_VARIATIONS], far=True)
         points = np.concatenate(
             [
-                self._mutants(parents, appeal / appeal.sum()),
-                self._space._sample(_STRANGERS, self._rng),
-                [arms.all[index].point for index in best[:20]],
+                variations,
+                self._mutants(parents, far=False),
+                self._space._sample(_STRANGERS, rng),
+                [arms.all[index].point for index in best[:_REVISITS]],
             ]
         )
-        leaves = forest.leaves(self._space._to_unit(points))
-        log_odds = forest.log_odds(leaves)
-        crowding = np.log1p(forest.company(leaves, *repelling))
-        bonus = self._rng.normal(0, 0.1, len(points))
-        bonus -= _REPULSION_IN_LOG_ODDS * self._repulsion * crowding
-        return self._shortlist(list(self._candidates(points, log_odds)), log_odds, bonus)
+        positions = self._space._to_unit(points)
+        leaves = forest.leaves(positions)
+        log_odds, company = forest.log_odds(leaves), forest.company(leaves, *repelling)
+        bonus = rng.normal(0, 0.1, len(points))
+        bonus += _WEIGHT_OF_SURROUNDINGS * (forest.smoothed_log_odds(positions, _BLUR) - log_odds)
+        bonus -= _REPULSION_IN_LOG_ODDS * self._repulsion * np.log1p(company)
+        pool = list(self._candidates(points, log_odds, (company > 0.6).tolist()))
+        leads = self._shortlist(pool, log_odds, bonus)
+        # Leads only confirm what the forest believes. Variations, taken unranked, can refute it.
+        for variation in pool[: len(variations)]:
+            leads.insert(rng.integers(_SHORTLIST), variation)
+        return leads
 
     def _shortlist(self, pool: list[Candidate], log_odds: Array, bonus: Array) -> list[Candidate]:
         scores = np.array([candidate.margin for candidate in pool]) + bonus
@@ -161,18 +180,18 @@ class Proposals:
         ranked = sorted(found.values(), key=lambda entry: -entry[0])
         return [candidate for _, candidate in ranked[:_SHORTLIST]]
 
-    def _mutants(self, parents: Array, chances: Array | None) -> Array:
-        """Move some coordinates of each parent: a step if they are ordered, anywhere if not."""
-        rng = self._rng
-        unit = parents[rng.choice(len(parents), _MUTANTS, p=chances)]
-        anywhere = rng.random(unit.shape)
-        reach = np.maximum(rng.choice([0.06, 0.15, 0.35], (_MUTANTS, 1)), self._least_step)
-        stepped = np.clip(unit + reach * rng.standard_normal(unit.shape), 0, 1)
-        moved = np.where(self._ordered, stepped, anywhere)
-        rates = rng.uniform(min(0.5, 1 / unit.shape[1]), 0.7, (_MUTANTS, 1))
-        changed = rng.random(unit.shape) < np.where(self._ordered, rates, rates / 2)
-        unit = np.where(np.isnan(unit), anywhere, np.where(changed, moved, unit))
-        points = self._space._from_unit(unit)
+    def _mutants(self, parents: Array, *, far: bool) -> Array:
+        """Move some coordinates of each parent: ordered ones by a step unless `far`."""
+        rng, (count, width) = self._rng, parents.shape
+        moved = anywhere = rng.random(parents.shape)
+        rates = rng.uniform(min(0.4, 1 / width), 0.7, (count, 1))
+        if not far:
+            reach = np.maximum(rng.choice([0.06, 0.15, 0.35], (count, 1)), self._least_step)
+            stepped = np.clip(parents + reach * rng.standard_normal(parents.shape), 0, 1)
+            moved = np.where(self._ordered, stepped, anywhere)
+            rates = np.where(self._ordered, rates, rates / 2)
+        unit = np.where(rng.random(parents.shape) < rates, moved, parents)
+        points = self._space._from_unit(np.where(np.isnan(parents), anywhere, unit))
         return points[self._space._allowed(points)]
 
 

@@ -58,6 +58,15 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Explored:
+    """A configuration that was tried, with the error of its first answer, which is unbiased."""
+
+    config: Mapping[str, Any]
+    error: float
+    certified: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Reevaluation:
     """Fresh calls on one of the top configurations, which had no part in choosing it.
 
@@ -123,6 +132,8 @@ class HuntResult(VerbResult):
         Descriptions of the hard regions.
     reevaluation
         The top of the two lists, asked again on fresh questions.
+    explored
+        Every configuration that was answered, or an even sample of 2,000, for maps of the space.
     optimality
         The (ε, γ) report of ``method="coup"``.
     min_error, adaptive, threshold
@@ -137,6 +148,7 @@ class HuntResult(VerbResult):
     uncertified: tuple[Finding, ...]
     rules: tuple[Rule, ...]
     reevaluation: tuple[Reevaluation, ...]
+    explored: tuple[Explored, ...]
     optimality: Optimality | None
     min_error: float
     adaptive: bool
