@@ -50,9 +50,10 @@ def assign_families(models: Iterable[str], given: Mapping[str, str] | None = Non
     every model into one family, each is a family of its own.
     """
     names = list(models)
+    guessed = [guess_family(name) for name in names]
+    guessed = guessed if len(set(guessed)) > 1 else names
     if given is None:
-        guessed = [guess_family(name) for name in names]
-        return guessed if len(set(guessed)) > 1 else names
+        return guessed
     if not isinstance(given, Mapping):
         raise InputError(f"families is {given!r}; give a mapping from each model to its family.")
     if not given.keys() & set(names):
@@ -60,4 +61,4 @@ def assign_families(models: Iterable[str], given: Mapping[str, str] | None = Non
             f"families names none of the models. It has {listed(given, most=3)}; "
             f"the results have {listed(names, most=3)}."
         )
-    return [str(given[name]) if name in given else guess_family(name) for name in names]
+    return [str(given.get(name, guess)) for name, guess in zip(names, guessed, strict=True)]

@@ -11,6 +11,8 @@ from stopwise.data.embedder import Embedder, Embeddings
 
 _CHUNK = 2000
 _LENGTH_SHARE = 0.15
+# Profiles that differ by no more than sampling would make them are left out.
+_ABOVE_NOISE = 1.05
 
 
 def embedded(texts: pl.Series, embedder: Embedder) -> Iterator[tuple[slice, Embeddings]]:
@@ -57,10 +59,10 @@ def _gram(profiles: Floats, spread: Floats, answered: Floats, size: float) -> tu
     """Dot products of centred profiles, with features damped by their spread over responses."""
     present = answered > 0
     centred = (profiles - profiles[present].mean(axis=0)) * present[:, None]
-    if np.abs(centred).max() < 1e-6:
-        return np.zeros((len(profiles), len(profiles))), np.zeros(len(profiles))
-    unit = spread + spread.mean()
+    unit = spread + spread.mean() + 1e-9
     gram = (centred / unit) @ centred.T
     noise = (spread / unit).sum() * present / np.maximum(answered, 1)
-    scale = size / np.average(np.diag(gram), weights=answered)
-    return scale * gram, scale * noise
+    total = np.average(np.diag(gram), weights=answered)
+    if total <= _ABOVE_NOISE * np.average(noise, weights=answered) + 1e-6:
+        return np.zeros_like(gram), np.zeros_like(noise)
+    return size / total * gram, size / total * noise

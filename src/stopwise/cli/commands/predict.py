@@ -47,6 +47,7 @@ def command(
     """
     from stopwise.api.predict import predict
     from stopwise.cli.output import check_output, present
+    from stopwise.formats.families import read_families
     from stopwise.formats.reading import read_items, read_results
     from stopwise.formats.writing import check_destination, write_table
 
@@ -60,8 +61,8 @@ def command(
         read_results(results, **reading.as_options()),
         None if items is None else read_items(items, **reading.as_item_options()),
         method=method,
-        families=None if families is None else _read_families(families),
-        embedder=embedding.load(),
+        families=None if families is None else read_families(families),
+        embedder=embedding.load() or "hashed",
         confidence=confidence,
         rng=seed,
         **scale.as_options(),
@@ -69,13 +70,3 @@ def command(
     if out is not None:
         write_table(result.to_dict()["cells"], out)
     return present(result, output)
-
-
-def _read_families(path: Path) -> dict[str, str]:
-    from stopwise.formats.tables import read_rows
-
-    families: dict[str, str] = {}
-    for place, row in read_rows(path, ("model", "family")):
-        if row["family"] and families.setdefault(row["model"], row["family"]) != row["family"]:
-            raise InputError(f"{place}: {row['model']!r} is in two families. Keep one.")
-    return families
