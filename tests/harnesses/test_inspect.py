@@ -29,6 +29,26 @@ def sums(count=30, both=False):
     scorers = [includes(), match()] if both else match()
     return Task(dataset=samples, solver=generate(cache=True), scorer=scorers, epochs=2)
 """
+KEYED = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.scorer import Score, mean, scorer
+
+@scorer(metrics={"length": [mean()], "even": [mean()]})
+def parts():
+    async def score(state, target):
+        said = state.output.completion
+        return Score(value={"length": len(said), "even": "IC"[int(said) % 2 == 0]})
+    return score
+
+@task
+def low():
+    return Task([Sample("1 + 1", id="a"), Sample("2 + 1", id="b")], scorer=parts())
+
+@task
+def high():
+    return Task([Sample("20 + 1", id="a"), Sample("21 + 1", id="b")], scorer=parts())
+"""
 
 
 @pytest.fixture
@@ -162,6 +182,17 @@ def test_a_provider_that_is_down_leaves_its_draws_open(cli, inspect_ai, monkeypa
         server.answer = lambda _: chat("2", usage=None) | {"model": "m"}
         result = json.loads(cli("resume", "run", "--json").out)
     assert (result["calls"], result["failed"]) == (10, 0)
+
+
+def test_a_file_of_tasks_with_keyed_scores(cli, provider):
+    Path("keyed.py").write_text(KEYED)
+    arguments = ("estimate", "keyed.py", "--model", "inspect:toy/right", "--budget", 4, "--json")
+    assert "'parts.length', 'parts.even'" in cli(*arguments).err
+    assert provider.asked == []
+    result = json.loads(cli(*arguments, "--metric", "even", "--run", "run").out)
+    scores = {(seen["task"], seen["item"]): seen["score"] for seen in result["observed"]}
+    assert scores == {("low", "a"): 1, ("low", "b"): 0, ("high", "a"): 0, ("high", "b"): 1}
+    assert {log.eval.task for log in logs_in("run/inspect")} == {"low", "high"}
 
 
 def test_images_in_files_reach_the_model(inspect_ai):

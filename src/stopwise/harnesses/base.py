@@ -54,7 +54,9 @@ def explained(what: str, kind: type[StopwiseError] = InputError) -> Iterator[Non
     except StopwiseError:
         raise
     except Exception as error:
-        raise kind(redacted(f"{what}: {type(error).__name__}: {error}".strip())) from error
+        # Inspect's messages carry markup for its own display.
+        words = re.sub(r"\[/?bold\]", "", str(error))
+        raise kind(redacted(f"{what}: {type(error).__name__}: {words}".strip())) from error
 
 
 def item_from(sample: Sample, task: str) -> Item:

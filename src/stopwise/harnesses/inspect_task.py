@@ -170,12 +170,11 @@ def _check_scoring(task: Any, metric: Metric) -> None:
     """Say what is wrong with the choice of score before any call is paid for."""
     from inspect_ai.scorer._reducer import reducer_log_names
 
-    scorers = _scorer_names(task)
-    if not scorers:
+    if not (scores := _score_names(task)):
         raise InputError(f"The task {task.name} has no scorer. Give it one.")
-    # Which keys a score has shows only in a result, so a name with a key must wait.
+    # A key that no metric declares shows only in a result, so a name with a key must wait.
     if not any("." in name for name in as_names(metric)):
-        choose_metric(scorers, metric, f"The task {task.name}")
+        choose_metric(scores, metric, f"The task {task.name}")
     reducers = reducer_log_names(task.epochs_reducer) or ["mean"]
     if (task.epochs or 1) > 1 and "mean" not in reducers:
         warn(
@@ -184,17 +183,22 @@ def _check_scoring(task: Any, metric: Metric) -> None:
         )
 
 
-def _scorer_names(task: Any) -> list[str]:
-    from inspect_ai.scorer._scorer import unique_scorer_name
+def _score_names(task: Any) -> list[str]:
+    """Name the task's scores as its logs will, as far as its scorers declare them."""
+    from inspect_ai.scorer._scorer import scorer_metrics, unique_scorer_name
 
-    names: list[str] = []
+    scorers: list[str] = []
+    scores: list[str] = []
     for scorer in task.scorer or ():
-        names.append(unique_scorer_name(scorer, names))
-    return names
+        scorers.append(name := unique_scorer_name(scorer, scorers))
+        metrics = scorer_metrics(scorer)
+        keys = metrics if isinstance(metrics, dict) and "*" not in "".join(metrics) else ()
+        scores += [f"{name}.{key}" for key in keys] or [name]
+    return scores
 
 
 def _described(task: Any) -> list[Any]:
-    return [task.version, _sampling(task.config), _scorer_names(task)]
+    return [task.version, _sampling(task.config), _score_names(task)]
 
 
 def _sampling(config: Any) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class LmEvalScorer(HarnessScorer, BatchScorer):
         return (prompt, copy.deepcopy({**settings, **self._generate}), *media)
 
     def _answer(self, requests: list[Any]) -> None:
-        by_type = defaultdict(list)
+        by_type: dict[str, list[Any]] = defaultdict(list)
         for request in requests:
             by_type[request.request_type] += [request] * request.repeats
         # An error loses the whole batch and says nothing of any one document. So the run stops,

@@ -42,7 +42,7 @@ def draw_grid(
     axes.tick_params(length=0, labelcolor=INK)
     axes.spines[:].set_visible(False)
     bar = axes.figure.colorbar(mesh, ax=axes, shrink=min(1, 10 / len(rows)), aspect=16, pad=0.02)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     return axes, bar
 
 

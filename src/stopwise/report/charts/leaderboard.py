@@ -43,12 +43,12 @@ def model_map(values: Values) -> Chart | None:
     axes = drawing.new_axes(4.4)
     colours = "viridis" if values["lower_is_better"] else "viridis_r"
     means = [model["mean"] for model in models]
-    dots = axes.scatter(*points.T, c=means, s=60, cmap=colours, edgecolors="white")
+    dots = axes.scatter(points[:, 0], points[:, 1], c=means, s=60, cmap=colours, edgecolors="white")
     axes.margins(0.12)
     axes.set(xticks=[], yticks=[], aspect="equal", adjustable="datalim")
     axes.spines[:].set_visible(True)
     bar = axes.figure.colorbar(dots, ax=axes, shrink=0.6, aspect=16, pad=0.02)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     drawing.mark_scores(bar.ax.yaxis, values, "mean score")
     _name_where_there_is_room(axes, [model["model"] for model in models], points.tolist())
     caption = (
