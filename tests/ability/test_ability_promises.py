@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
-from support.phrased import Phrased, driven
+from support.phrased import Phrased
+from support.sequential import drive
 from support.simulation import World, as_results, assert_rate_within, make_items
 
 import stopwise as sw
@@ -16,7 +17,7 @@ from stopwise.procedures.ability.tally import Tally
 
 
 def runs_of(items, score, runs, **options):
-    return [driven(sw.Ability(items, rng=seed, **options), score) for seed in range(runs)]
+    return [drive(sw.Ability(items, rng=seed, **options), score) for seed in range(runs)]
 
 
 def misses(results, truth):
@@ -43,7 +44,7 @@ def test_a_population_is_covered_when_items_repeat():
         chosen = np.random.default_rng(seed).choice(2000, 10, replace=False)
         items = [sw.Item(str(at), variant=name) for at in chosen for name in world.variants]
         run = sw.Ability(items, budget=60, over="population", rng=seed)
-        missed += misses([driven(run, world.chance)], world.truth)
+        missed += misses([drive(run, world.chance)], world.truth)
     assert_rate_within(missed, 60)
 
 
@@ -83,7 +84,7 @@ def test_running_sums_match_a_direct_calculation(visits):
 @pytest.mark.parametrize("score", [0.0, 1.0])
 def test_a_perfect_or_hopeless_model_keeps_an_interval(method, score):
     run = sw.Ability(Phrased(40).items, budget=40, per_item=1, method=method, rng=0)
-    result = driven(run, lambda item: score)
+    result = drive(run, lambda item: score)
     exact = binomtest(int(40 * score), 40).proportion_ci()
     assert (result.estimate, result.low, result.high) == pytest.approx((score, *exact))
 
@@ -99,7 +100,7 @@ def test_visits_follow_the_weights():
 def test_items_and_phrasings_repeat_only_when_they_run_out():
     model = Phrased(10, 3)
     for budget, visits in ((7, {1}), (25, {2, 3})):
-        scores = driven(sw.Ability(model.items, budget=budget, rng=0), model).scores
+        scores = drive(sw.Ability(model.items, budget=budget, rng=0), model).scores
         assert set(Counter(score.item for score in scores).values()) == visits
         assert len({(score.item, score.variant) for score in scores}) == budget
         assert "original" not in {score.variant for score in scores}
@@ -116,7 +117,7 @@ def test_neyman_allocation_is_unbiased_where_a_reused_pilot_is_not():
 
 def test_neyman_allocation_favours_the_items_that_vary():
     run = sw.Ability(Phrased(10, 2).items, method="cba", neyman=True, per_item=2, rng=0)
-    result = driven(run, lambda item: item.id == "0" and item.variant == "t0")
+    result = drive(run, lambda item: item.id == "0" and item.variant == "t0")
     assert Counter(score.item for score in result.scores[20:]).most_common(2)[0] == ("0", 11)
 
 
@@ -154,7 +155,7 @@ def test_diagnostics_find_the_bias_of_the_original_wording():
 
 def test_diagnostics_name_what_is_fragile():
     run = sw.Ability(Phrased(8, 3).items, diagnostics=True, rng=0)
-    result = driven(run, lambda item: item.variant != "t1" or item.id not in "25")
+    result = drive(run, lambda item: item.variant != "t1" or item.id not in "25")
     assert [(i.item, i.sensitivity) for i in result.fragile_items] == [
         (name, pytest.approx(4 / 9)) for name in "25"
     ]
@@ -167,10 +168,10 @@ def test_diagnostics_name_what_is_fragile():
 @pytest.mark.parametrize("options", [{"diagnostics": True}, {"width": 0.3}])
 def test_results_are_in_the_users_units(options):
     model = Phrased(20, 3)
-    unit = driven(sw.Ability(model.items, rng=0, **options), model.chance)
+    unit = drive(sw.Ability(model.items, rng=0, **options), model.chance)
     options = options | {"width": 3} if "width" in options else options
     run = sw.Ability(model.items, rng=0, score_range=(-5, 5), lower_is_better=True, **options)
-    loss = driven(run, lambda item: 5 - 10 * model.chance(item))
+    loss = drive(run, lambda item: 5 - 10 * model.chance(item))
     assert (loss.estimate, loss.low) == pytest.approx((5 - 10 * unit.estimate, 5 - 10 * unit.high))
     assert unit.bias is None or loss.bias.low == pytest.approx(-10 * unit.bias.high)
 
@@ -178,7 +179,7 @@ def test_results_are_in_the_users_units(options):
 def test_task_weights_set_the_mean():
     items = [sw.Item(str(n), task="ab"[n < 5], variant="v") for n in range(50)]
     run = sw.Ability(items, budget=40, task_weights={"a": 1, "b": 3}, rng=0)
-    assert driven(run, lambda item: item.task == "b").estimate == 0.75
+    assert drive(run, lambda item: item.task == "b").estimate == 0.75
 
 
 def test_the_adaptive_test_covers_models_like_its_history():
@@ -188,7 +189,7 @@ def test_the_adaptive_test_covers_models_like_its_history():
     for ability in abilities:
         chances = world.chances(ability)
         run = sw.Ability(items, method="laat", history=world.history, budget=40, rng=0)
-        result = driven(run, lambda item, p=chances: world.rng.random() < p[int(item.id[1:])])
+        result = drive(run, lambda item, p=chances: world.rng.random() < p[int(item.id[1:])])
         missed += misses([result], chances.mean())
         latent.append(result.latent.estimate)
         assert result.high - result.low < 0.3
@@ -201,8 +202,8 @@ def test_the_adaptive_test_covers_models_like_its_history():
 def test_the_adaptive_test_stays_finite_and_widens_for_failures(score):
     items = [replace(item, variant="v") for item in make_items(60)]
     options = {"method": "laat", "history": World(60, 6).history, "budget": 12, "rng": 0}
-    whole = driven(sw.Ability(items, **options), lambda item: score)
+    whole = drive(sw.Ability(items, **options), lambda item: score)
     assert abs(whole.latent.estimate) < 6
     replies = iter([score, score, None] * 4)
-    broken = driven(sw.Ability(items, **options), lambda item: next(replies))
+    broken = drive(sw.Ability(items, **options), lambda item: next(replies))
     assert broken.high - broken.low > whole.high - whole.low

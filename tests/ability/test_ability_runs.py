@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 from support.phrased import Phrased
+from support.sequential import drive
 from support.server import FakeServer
 from support.simulation import World
 
@@ -34,12 +35,8 @@ def reword(item):
 def test_the_order_of_completion_does_not_matter(design):
     def finished(seed):
         run = sw.Ability(ITEMS, paraphraser=True, changes=["layout"], lag=5, rng=0, **design)
-        waiting, order = [], Random(seed)
-        while not run.done:
-            waiting += iter(run.ask, None)
-            draw = waiting.pop(order.randrange(len(waiting)))
-            run.tell(draw, (answer if draw.role == "model" else reword)(draw.item))
-        return run.result().to_dict()
+        scorers, rng = {"model": answer, "paraphraser": reword}, Random(seed)
+        return drive(run, scorers, order=lambda draws: rng.randrange(len(draws))).to_dict()
 
     assert finished(1) == finished(2)
 

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.phrased import driven
+from support.sequential import drive
 
 import stopwise as sw
 from stopwise.data.templates import question_of
@@ -14,7 +14,7 @@ LINES = "\n".join(f"({letter}) {city}" for letter, city in zip("ABCD", CITIES, s
 
 def worded(item, count=30, **options):
     seen = []
-    driven(sw.Ability([item], budget=count, rng=0, **options), lambda i: seen.append(i) or 1)
+    drive(sw.Ability([item], budget=count, rng=0, **options), lambda i: seen.append(i) or 1)
     return seen
 
 
@@ -60,7 +60,7 @@ def test_none_of_the_above_stays_last():
 @pytest.mark.parametrize("option", ["Both A and B", "(a) or (b)", "Neither option 1 nor 2"])
 def test_options_that_refer_to_others_keep_their_order(option):
     item = sw.Item("q", text="?", answer="A", fields={"choices": ["x", "y", option]})
-    result = driven(sw.Ability([item], changes=["order"], budget=5), lambda item: 1)
+    result = drive(sw.Ability([item], changes=["order"], budget=5), lambda item: 1)
     assert {score.variant for score in result.scores} == {"unchanged"}
     assert "keep their order" in result.warnings[0]
 

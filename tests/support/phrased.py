@@ -44,10 +44,3 @@ class Phrased:
                 "score": (self.rng.random(chances.shape) < chances).ravel().astype(float),
             }
         )
-
-
-def driven(run, score):
-    """Take an ask/tell procedure to its end."""
-    while (draw := run.ask()) is not None:
-        run.tell(draw, score(draw.item))
-    return run.result()
