@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from support.simulation import as_results, lookup, make_items
 
@@ -98,3 +99,19 @@ def test_this_benchmarks_scores_do_not_choose_the_sources():
 def test_gaps_in_the_history_are_filled():
     past = np.where(np.random.default_rng(1).random(PAST.shape) < 0.5, np.nan, PAST)
     assert published(as_results(past, ITEMS)).estimate == pytest.approx(NEW.mean(), abs=0.06)
+
+
+def test_items_that_the_history_lacks_are_modelled_from_their_text():
+    def questions(name, verbs):
+        return sw.Items(
+            sw.Item(f"{name}{at}", text=f"{verbs[at % 2]} the {name} number {at}")
+            for at in range(100)
+        )
+
+    old, new = (questions(name, ["Copy", "Factorise completely"]) for name in ("red", "blue"))
+    scores = 1.0 - np.arange(100) % 2
+    table = as_results([scores] * 3, old).table
+    history = table.with_columns(text=pl.Series([item.text for item in old] * 3))
+    result = sw.estimate(lookup(scores, new), new, history=history, method="proeval", budget=10)
+    assert (result.promise, result.sources) == ("model-based", ())
+    assert result.estimate == pytest.approx(0.5, abs=0.1)

@@ -98,7 +98,9 @@ def fit_item_response(
             slope[span] += steps[1]
 
             # The steps' effect on the residuals is taken to first order, which saves a pass.
-            lift, turn, stiffness = _single([*steps, slope[span]] * slope[span]) @ weight.T
+            lift, turn, stiffness = (
+                _single(np.vstack([steps, slope[span]]) * slope[span]) @ weight.T
+            )
             gradient += residual @ _single(slope[span]) - lift - ability * turn
             curvature += stiffness
         ability += _limited(gradient / curvature)
@@ -133,7 +135,7 @@ class _Block:
         expected *= 0.5
         if not self._complete:
             expected *= self.seen
-        return self.scores - expected, expected * (1 - expected)
+        return _single(self.scores - expected), _single(expected * (1 - expected))
 
 
 def _limited(step: Floats) -> Floats:

@@ -223,7 +223,7 @@ class ProEvalQuadrature(Quadrature):
 
     def _fit(self) -> LinearScores:
         process = self._prior
-        for position in np.flatnonzero(~np.isnan(self._scores)):
+        for position in np.flatnonzero(~np.isnan(self._scores)).tolist():
             process = process.condition(position, self._scores[position])
         return process
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.proeval import score_features
+from stopwise.beliefs.text import prompt_process
 from stopwise.data.checks import check_count
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.history import History
@@ -83,8 +84,9 @@ class Estimate(PooledProcedure[EstimateResult]):
         )  # fmt: skip
         self._over, self._method = over, method
         self._sources: tuple[str, ...] = ()
-        if method == "proeval":
-            pool = self._pool
+        pool = self._pool
+        self._history_is_thin = bool(pool.weights @ pool.covered < _LEAST_COVERED)
+        if method == "proeval" and (reference or not self._history_is_thin or not self._wording):
             self._sources = choose_sources(pool.history, pool.items, reference, reference_name)
         self._estimator = self._new_estimator(budget)
         self._trace: list[Step] = []
@@ -102,7 +104,10 @@ class Estimate(PooledProcedure[EstimateResult]):
                 lambda: score_features(history.scores[np.isin(history.models, self._sources)]),
             )
             return ProEvalQuadrature(process, pool.weights, self._known, **shared)
-        if history is None or pool.weights @ pool.covered < _LEAST_COVERED:
+        if self._method == "proeval" and (wording := self._wording):
+            process = prompt_process(wording.vectors, wording.tuned(pool.examples))
+            return ProEvalQuadrature(process, pool.weights, self._known, **shared)
+        if history is None or self._history_is_thin:
             prior = None if history is None and self._wording is None else self._prior
             return RandomSample(pool.weights, self._known, budget=budget, prior=prior, **shared)
         depth = np.count_nonzero(~np.isnan(history.scores)) / np.count_nonzero(pool.covered)
@@ -183,7 +188,7 @@ class Estimate(PooledProcedure[EstimateResult]):
     def _unlike_history(self, overall: Interval) -> str | None:
         """Say how the model differs from past ones, if any of the answer is modelled."""
         history, estimator = self._pool.history, self._estimator
-        if history is None or not isinstance(estimator, Quadrature):
+        if history is None or self._history_is_thin or not isinstance(estimator, Quadrature):
             return None
         if not 0 < self._seen.total() < len(self._pool):
             return None

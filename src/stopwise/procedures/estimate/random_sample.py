@@ -168,7 +168,7 @@ class _SampleMean:
 def draw_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> Positions:
     """Draw positions independently, in proportion to their weights."""
     ends = weights.cumsum()
-    return ends.searchsorted(ends[-1] * (1 - rng.random(count)))
+    return np.asarray(ends.searchsorted(ends[-1] * (1 - rng.random(count))))
 
 
 def _are_equal(weights: Floats) -> bool:
