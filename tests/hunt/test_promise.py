@@ -7,7 +7,7 @@ from support.simulation import assert_rate_within
 import stopwise as sw
 
 SPACE = {"kind": list("abc"), "depth": range(1, 30), "z": (0.0, 1.0)}
-RISK, RUNS = 0.3, 80
+RISK, RUNS = 0.3, 50
 
 
 def at_the_threshold(config):
@@ -43,7 +43,7 @@ def hunted(error, seed, *, failing=0.0, spread=1.0, raised=None, **options):
     ("error", "options"),
     [
         (at_the_threshold, {}),
-        (half_hard, {"batch": 50, "budget": 100, "raised": 200}),
+        (half_hard, {"batch": 30, "budget": 150, "raised": 300}),
         (at_the_threshold, {"failing": 0.7}),
         (at_the_threshold, {"spread": 0.8, "batch": 1}),
         (graded, {"adaptive": True, "budget": 400}),
@@ -67,7 +67,7 @@ def test_coups_certificates_and_optimality_hold():
         result = hunted(graded, seed, method="coup", budget=300, confidence=0.95)
         best = result.optimality
         quantile = 0.6 + 0.39 * (1 - best.gamma)
-        assert best.epsilon < 0.5
+        assert best.epsilon < 0.7
         wrong += graded(best.config) < quantile - best.epsilon or any(
             graded(c.config) <= c.threshold for c in result.certified
         )

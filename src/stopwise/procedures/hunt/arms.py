@@ -7,7 +7,7 @@ import numpy as np
 
 from stopwise.beliefs.forest import Forest
 from stopwise.procedures.hunt.result import Example
-from stopwise.procedures.hunt.utility import Utility
+from stopwise.procedures.hunt.utility import Utility, reaches
 from stopwise.spaces.parameters import Array
 from stopwise.spaces.space import Space
 
@@ -96,9 +96,11 @@ class Arms:
             arm.proved = max(threshold, arm.proved or 0.0)
             arm.found_at = arm.found_at or self.calls
 
-    def is_proved(self, cell: bytes, threshold: float) -> bool:
-        arm = self.certified.get(cell)
-        return arm is not None and (arm.proved or 0.0) >= threshold
+    def is_provable(self, cell: bytes, ceiling: float, threshold: float) -> bool:
+        """Tell whether a certificate at this threshold is possible in a cell, and would be new."""
+        if (arm := self.certified.get(cell)) is None:
+            return bool(reaches(ceiling, threshold))
+        return (arm.proved or 0.0) < threshold and bool(reaches(arm.ceiling, threshold))
 
     @property
     def draws(self) -> Array:

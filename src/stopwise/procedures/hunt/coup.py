@@ -9,7 +9,6 @@ from stopwise.bounds.chernoff import lower_bound, upper_bound
 from stopwise.procedures.hunt.arms import Arm, Arms
 from stopwise.procedures.hunt.result import Optimality
 from stopwise.procedures.hunt.threshold import Threshold
-from stopwise.procedures.hunt.utility import reaches
 from stopwise.spaces.parameters import Array
 
 _FIRST_ARMS = 5
@@ -63,7 +62,7 @@ class CoupSearch:
         self._open -= 1
         self._refresh(arm)
         threshold = self._threshold.value
-        if self._bounds[arm.index, 0] > threshold and not self._arms.is_proved(arm.cell, threshold):
+        if self._bounds[arm.index, 0] > threshold and self._is_active(arm):
             self._arms.certify(arm, threshold)
             self._threshold.note(arm, threshold, self._remaining)
 
@@ -108,10 +107,9 @@ class CoupSearch:
         return arm.ceiling * upper_bound(total / draws, draws, self._surprise(arm, draws))
 
     def _is_active(self, arm: Arm) -> bool:
-        threshold = self._threshold.value
-        return bool(reaches(arm.ceiling, threshold)) and not self._arms.is_proved(
-            arm.cell, threshold
-        )
+        is_near_copy = self._arms.certified.get(arm.cell, arm) is not arm
+        provable = self._arms.is_provable(arm.cell, arm.ceiling, self._threshold.value)
+        return provable and not is_near_copy
 
     def _active(self) -> Array:
         return np.array([self._is_active(arm) for arm in self._arms.all])

@@ -9,20 +9,19 @@ from stopwise.bounds.purse import Purse, Wager
 from stopwise.procedures.hunt.arms import Arm, Arms
 from stopwise.procedures.hunt.proposals import Candidate, Proposals
 from stopwise.procedures.hunt.threshold import Threshold
-from stopwise.procedures.hunt.utility import reaches
 
 _MARGINS = (-2.0, -0.7, 0.3, 1.2)
 _FIRST_CHANCES = (0.02, 0.05, 0.15, 0.35, 0.6)
 """The prior chance of being hard, in each band that `_MARGINS` cuts predictions into."""
 _LEAST_ODDS = 1.0
 _BOLDNESS = 1.6
-_DROUGHT = 0.5
-"""Or relative to this share of the calls that a certificate has cost on average."""
 _MOST_OF_THE_PURSE = 0.35
 _PATIENCE = 0.25
 """A staked trial goes on while its prospects are this share of those it began with."""
 _LEAST_PACE = 0.7
 """A trial goes on while it may yet be this fast, relative to the usual winning trial."""
+_DROUGHT = 0.5
+"""Or relative to this share of the calls that a certificate has cost on average."""
 _SCOUTING = (0.5, 0.17)
 """The share of calls that goes to scouts while leads come to nothing, and while they pay."""
 _SCOUTS_DRAWS = 8
@@ -132,8 +131,7 @@ class GuidedSearch:
         arms, threshold = self._arms, self._threshold.value
         # After the threshold has risen, a cell's certified arm stands for its near-copies.
         arm = arms.certified.get(candidate.cell)
-        if arm is None or not reaches(arm.ceiling, threshold):
-            arm = arms.get(candidate.point, candidate.cell, candidate.ceiling)
+        arm = arm or arms.get(candidate.point, candidate.cell, candidate.ceiling)
         band = 1 if candidate.margin is None else bisect(_MARGINS, candidate.margin)
         if (key := (threshold, lead, band, candidate.near_certified)) not in self._priors:
             self._priors[key] = LearnedPrior(_FIRST_CHANCES[band])
@@ -179,8 +177,8 @@ class GuidedSearch:
             # Topping up a wager that has nearly won would tie up the purse for little.
             if (amount := min(wanted, allowed)) > 0.1 * wager.wealth:
                 self._purse.stake(wager, amount, belief.bet_weights())
-        confident = max(1.0, 0.3 / (1 - belief.mean), trial.draws * trial.unbroken)
-        trial.room = min(wager.fewest_draws_to_win(), confident)
+        confident = max(0.3 / (1 - belief.mean), trial.draws * trial.unbroken)
+        trial.room = max(1.0, min(wager.fewest_draws_to_win(), confident))
 
     def _funds(self) -> float:
         return self._purse.balance + sum(trial.wager.principal for trial in self._trials)

@@ -89,11 +89,8 @@ class Proposals:
         return None
 
     def _is_free(self, candidate: Candidate) -> bool:
-        threshold = self._threshold.value
-        return (
-            candidate.cell not in self.busy
-            and not self._arms.is_proved(candidate.cell, threshold)
-            and bool(reaches(candidate.ceiling, threshold))
+        return candidate.cell not in self.busy and self._arms.is_provable(
+            candidate.cell, candidate.ceiling, self._threshold.value
         )
 
     def _renew(self) -> None:

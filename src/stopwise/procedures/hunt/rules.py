@@ -30,14 +30,15 @@ def describe_regions(arms: Arms, threshold: float) -> tuple[Rule, ...]:
     if arms.certified:
         hard = np.array([arm.proved is not None for arm in tried], dtype=bool)
     points = np.array([arm.point for arm in tried])
-    easy, rules = ~above & ~hard, []
+    easy, fewest = ~above & ~hard, max(_FEWEST_HARD, hard.sum() / 20)
+    rules: list[Rule] = []
     for _ in range(2 * _MOST_RULES):
-        if len(rules) == _MOST_RULES or hard.sum() < _FEWEST_HARD:
+        if len(rules) == _MOST_RULES or hard.sum() < fewest:
             break
         if not (clauses := _grow(arms.space, points[hard], points[easy])):
             break
         inside = all_hold(clauses, points)
-        if (hard & inside).sum() >= _FEWEST_HARD:
+        if (hard & inside).sum() >= max(fewest, (easy & inside).sum() / 2):
             rules.append(_rule(arms.space, clauses, [tried[at] for at in np.flatnonzero(inside)]))
         hard &= ~inside
     return tuple(sorted(rules, key=lambda rule: -rule.certified))
@@ -121,8 +122,10 @@ def _worded(name: str, parameter: Parameter, clause: Clause) -> str:
     def value(code: float) -> str:
         return shown(parameter._value(code))
 
-    if clause.codes or clause.low == clause.high:
-        return f"{name} = {' or '.join(map(value, clause.codes or [clause.low]))}"
+    first, last = parameter._from_unit(np.array([0.0, 1.0]))
+    low, high = max(clause.low, first), min(clause.high, last)
+    if clause.codes or low == high:
+        return f"{name} = {' or '.join(map(value, clause.codes or [low]))}"
     if clause.high == math.inf:
         return f"{name} ≥ {value(clause.low)}"
     if clause.low == -math.inf:
