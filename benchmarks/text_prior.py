@@ -1,14 +1,29 @@
 """What question text is worth when a whole benchmark has no history, measured by `backtest`."""
 
+import numpy as np
 import polars as pl
 from common import data_parser, families, print_table
 
 import stopwise as sw
+from stopwise.embeddings import Hashed
 
 SETS = ("gsm8k", "cruxeval", "math_l5", "xstest", "mmlu_pro")
 BY_TASK = "mmlu_pro"
 # A sentence model needs a second for a few dozen of these long questions.
 MOST_PER_TASK = 300
+
+
+class RememberingHashed(Hashed):
+    """The default embedder, sparing itself the texts that every hold-out shares."""
+
+    def __init__(self):
+        super().__init__()
+        self._known = {}
+
+    def embed(self, texts):
+        new = [text for text in dict.fromkeys(texts) if text not in self._known]
+        self._known |= zip(new, super().embed(new), strict=True)
+        return np.array([self._known[text] for text in texts])
 
 
 def load(folder):
@@ -24,6 +39,7 @@ def load(folder):
 def held_out(args, loaded, **options):
     """Yield a name and a row of the backtest for each benchmark, or each subject of one."""
     history = sw.read_results(pl.concat(results for _, results in loaded.values()))
+    embedder = RememberingHashed() if args.embedder == "hashed" else args.embedder
     for name in args.sets:
         result = sw.backtest(
             history,
@@ -33,7 +49,7 @@ def held_out(args, loaded, **options):
             families=families(args.data / name),
             most_models=args.models,
             repeats=max(1, args.runs // min(args.models, loaded[name][1]["model"].n_unique())),
-            embedder=args.embedder,
+            embedder=embedder,
             method=args.method,
             rng=0,
             **options,
@@ -47,7 +63,7 @@ def main():
     parser.add_argument("--embedder", default="hashed")
     parser.add_argument("--method", default="default")
     parser.add_argument("--models", type=int, default=20)
-    parser.add_argument("--runs", type=int, default=200, help="for each benchmark")
+    parser.add_argument("--runs", type=int, default=120, help="for each benchmark")
     args = parser.parse_args()
     loaded = {name: load(args.data / name) for name in SETS}
     sizes = {"widths": [0.1]} if args.verb == "certify" else {"budgets": [50]}

@@ -19,7 +19,6 @@ _REFIT_GROWTH = 1.04
 _PUBLISHED_DEVIATIONS = 1.96
 _FEWEST_PEERS = 5
 _LEVEL_POINTS = (-2.0, -1.0, 0.0, 1.0, 2.0)
-POWER = 1
 _ALIKE = 0.8
 
 
@@ -149,7 +148,7 @@ class Peers:
         being a surprise once more is known.
         """
         holds = [self.solved(level + z * math.sqrt(variance)) >= share for z in _LEVEL_POINTS]
-        return np.asarray(np.mean(holds, axis=0) ** POWER * (self.solved(level) >= share))
+        return np.asarray(np.mean(holds, axis=0) * (self.solved(level) >= share))
 
     @cached_property
     def _levels(self) -> Floats:

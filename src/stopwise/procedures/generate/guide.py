@@ -24,7 +24,6 @@ _WRITTEN_SD = 1.0
 _BANDIT_PRIOR = 3.0
 # What an anchor is worth beyond its chance of failure.
 _SEEN_TO_FAIL = 1.0
-_ON_TOPIC = 0.3
 _VARIETY = 0.3
 
 
@@ -101,12 +100,13 @@ class Guide:
     def choose_anchors(self, topic: int, rng: np.random.Generator) -> list[tuple[Item, str]]:
         """Return the topic's best example, then seen and likely failures from any topic."""
         on_topic = self._labels == topic
-        worth = self.belief.chances() + _ON_TOPIC * on_topic + _VARIETY * rng.random(len(on_topic))
+        worth = self.belief.chances() + _VARIETY * rng.random(len(on_topic))
         for position, failed in self._failed.items():
             worth[position] += _SEEN_TO_FAIL if failed else -_SEEN_TO_FAIL
         order = np.argsort(-worth, kind="stable")
         order = order[self._has_text[order]]
-        chosen = dict.fromkeys([*order[on_topic[order]][:1].tolist(), *order[:_ANCHORS].tolist()])
+        own = order[on_topic[order]][:1]
+        chosen = dict.fromkeys([*own.tolist(), *order[:_ANCHORS].tolist()])
         return [(self._items[at], self._remark(at)) for at in list(chosen)[:_ANCHORS]]
 
     def any_examples(self, rng: np.random.Generator) -> list[tuple[Item, str]]:
