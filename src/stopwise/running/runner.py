@@ -1,13 +1,12 @@
 """The one loop that makes a procedure's calls."""
 
 import secrets
-import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 from typing import Generic
 
 from stopwise.data.errors import StopwiseError
@@ -159,12 +158,13 @@ class Runner(Generic[R_co]):
 
     def _save_calls_in_flight(self) -> None:
         """Give paid calls a moment to reach the journal. A second Ctrl-C skips the wait."""
-        deadline = time.monotonic() + (_GRACE_SECONDS if self._session.is_journaled else 0)
-        with suppress(Empty, KeyboardInterrupt):
-            while self._in_flight:
-                future = self._finished.get(timeout=max(0, deadline - time.monotonic()))
-                with suppress(StopwiseError):
-                    self._collect(future)
+        grace = _GRACE_SECONDS if self._session.is_journaled else 0
+        # The interrupt may have come between taking a call off the queue and collecting it.
+        with suppress(TimeoutError, KeyboardInterrupt):
+            for future in as_completed(list(self._in_flight), timeout=grace):
+                with suppress(StopwiseError, CancelledError):
+                    if future.exception() is None:
+                        self._collect(future)
         for future in self._in_flight:
             future.cancel()
         with suppress(StopwiseError):  # The error that is on its way up says more.

@@ -33,7 +33,9 @@ class RunningMean:
     ) -> None:
         self._sequence, self._plan, self._widening = sequence, plan, widening
         self._settles, self._ledger = design.settles, Ledger(frame)
-        self._information = self._weighted_signals = self._weighted_gaps = 0.0
+        self._information = 0.0
+        # Signals and gaps are averaged with weights that do not depend on the scores.
+        self._weight = self._signals = self._gaps = 0.0
         self._scatter = self._forecast_scatter = _TRUST_IN_FORECAST
         if self._settles:
             sequence.confine(*self._ledger.bounds[:2])
@@ -45,7 +47,7 @@ class RunningMean:
         plan = self._plan(self._information, variance)
         settled = self._ledger.settled
         before = settled.guess + odds["expected"]
-        estimate = self._weighted_signals / self._information if self._information else before
+        estimate = self._signals / self._weight if self._weight else before
         reach = self._ledger.unseen
         skew = 2 * (settled.guess - estimate) + reach.least + reach.most
 
@@ -64,12 +66,13 @@ class RunningMean:
             guess = odds["forecast"] + (estimate - before) / odds["boost"]
             guess = min(max(guess, score.least), score.most)
         signal = side(settled.guess, guess)[0]
-        scale = max(reach.most - reach.least, 1e-12) ** 2
-        self._scatter += (signal - estimate) ** 2 / scale
-        self._forecast_scatter += forecast_variance / scale
+        weight = max(reach.most - reach.least, 1e-12) ** -2
+        self._scatter += weight * (signal - estimate) ** 2
+        self._forecast_scatter += weight * forecast_variance
         self._information += 1 / variance
-        self._weighted_signals += signal / variance
-        self._weighted_gaps += (most[0] - least[0]) / variance
+        self._weight += weight
+        self._signals += weight * signal
+        self._gaps += weight * (most[0] - least[0])
         self.settle(position, score._replace(guess=guess))
 
     def settle(self, position: int, score: ScoreRange) -> None:
@@ -88,8 +91,7 @@ class RunningMean:
         low, high = self._sequence.interval
         estimate = self._ledger.bounds.guess
         if math.isnan(estimate):
-            seen = self._information
-            estimate = self._weighted_signals / seen if seen else (low + high) / 2
+            estimate = self._signals / self._weight if self._weight else (low + high) / 2
         return min(max(estimate, low), high)
 
     @property
@@ -100,7 +102,7 @@ class RunningMean:
     @property
     def lost_to_failures(self) -> float:
         """A guess of the width that failed calls add."""
-        return self._weighted_gaps / self._information if self._information else 0.0
+        return self._gaps / self._weight if self._weight else 0.0
 
     def is_above(self, value: float) -> bool:
         return self._sequence.is_above(value + self._widening)

@@ -1,0 +1,110 @@
+"""Calls that certify, gate and compare take on recorded results, and how often they err.
+
+The targets are each set's median, 80th-percentile and best models, with their families left out
+of the history. The yardsticks are one-look designs that are told the true variance and gap.
+"""
+
+import warnings
+
+import numpy as np
+import polars as pl
+from common import data_parser, families, print_table
+from scipy.stats import gmean, norm
+
+import stopwise as sw
+
+SETS = ("gsm8k", "mmlu_pro", "helm_lite", "openllm_v2", "alpaca_eval2")
+
+
+class Recorded:
+    def __init__(self, folder):
+        table = pl.read_parquet(folder / "scores.parquet")
+        wide = table.pivot("model", index=["task", "item"], values="score").drop_nulls()
+        self.table, self.family = table, families(folder)
+        self.items = sw.read_items(wide.select("task", "item"))
+        self.scores = {name: wide[name].to_numpy() for name in wide.columns[2:]}
+        self.ranked = sorted(self.scores, key=lambda name: (self.scores[name].mean(), name))
+
+    def at(self, quantile):
+        return self.ranked[round(quantile * (len(self.ranked) - 1))]
+
+    def scorer(self, name):
+        return dict(zip(self.items, self.scores[name], strict=True)).get
+
+    def history(self, *held_out, flipped=False):
+        kin = {self.family[name] for name in held_out}
+        others = [name for name in self.ranked if self.family[name] not in kin]
+        rows = self.table.filter(pl.col("model").is_in(others))
+        return sw.read_results(rows.with_columns(score=1 - pl.col("score")) if flipped else rows)
+
+
+def one_look(values, standard_errors, distance):
+    endless = (standard_errors / distance) ** 2 * values.var()
+    return endless / (1 + (endless - 1) / len(values))
+
+
+def certify_row(data, width, seeds):
+    """Return mean calls by method, the one-look size, and whether each run ever missed."""
+    calls, misses = [], []
+    for name in map(data.at, (0.5, 0.8, 1.0)):
+        history, truth = data.history(name), data.scores[name].mean()
+        ways = (
+            {"history": history},
+            {},
+            {"history": data.history(name, flipped=True)},
+            {"history": history, "method": "celeus"},
+        )
+        runs = [
+            [sw.certify(data.scorer(name), data.items, width=width, rng=s, **way) for s in seeds]
+            for way in ways
+        ]
+        calls.append([np.mean([run.calls for run in way]) for way in runs])
+        calls[-1].append(one_look(data.scores[name], norm.ppf(0.975), width / 2))
+        misses += [not run.low <= truth <= run.high for way in runs[:3] for run in way]
+    return np.mean(calls, axis=0), misses
+
+
+def verdict_row(data, gap, seeds):
+    """Return mean calls of gate and compare beside a 90%-power test's, and the right verdicts."""
+    new = data.at(0.8)
+    mean = data.scores[new].mean()
+    others = (name for name in data.ranked if name != new)
+    old = min(others, key=lambda name: abs(mean - gap - data.scores[name].mean()))
+    options = {"history": data.history(new, old), "over": "run"}
+    score, difference = data.scorer(new), data.scores[new] - data.scores[old]
+    gates = [sw.gate(score, data.items, threshold=mean - gap, rng=s, **options) for s in seeds]
+    pairs = [sw.compare(score, data.scorer(old), data.items, rng=s, **options) for s in seeds]
+    calls = [
+        np.mean([run.calls for run in gates]),
+        one_look(data.scores[new], norm.ppf(0.95) + norm.ppf(0.9), gap),
+        np.mean([run.calls for run in pairs]),
+        2 * one_look(difference, norm.ppf(0.975) + norm.ppf(0.9), difference.mean()),
+    ]
+    return calls, [run.verdict in ("pass", "better") for run in (*gates, *pairs)]
+
+
+def measure(row_of, sets, sizes, seeds, columns):
+    cases = [(name, size) for size in sizes for name in sets]
+    calls, flags = zip(*(row_of(sets[name], size, seeds) for name, size in cases), strict=True)
+    rows = [[*case, *(f"{c:,.0f}" for c in row)] for case, row in zip(cases, calls, strict=True)]
+    print_table(columns, [*rows, ["geometric mean", "", *(f"{c:,.0f}" for c in gmean(calls))]])
+    return np.concatenate(flags)
+
+
+def main():
+    parser = data_parser(__doc__, SETS)
+    parser.add_argument("--seeds", type=int, default=3, help="for certify; five times for verdicts")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", sw.StopwiseWarning)
+    sets = {name: Recorded(arguments.data / name) for name in arguments.sets}
+
+    columns = ["Set", "Width", "`certify`", "No history", "Flipped history", "`celeus`", "One look"]
+    misses = measure(certify_row, sets, (0.1, 0.05), range(arguments.seeds), columns)
+    print(f"\nMissed at any time: {misses.sum()} of {len(misses)} runs of the default method.\n")
+    columns = ["Set", "Gap", "`gate`", "One look", "`compare`", "One look"]
+    right = measure(verdict_row, sets, (0.1, 0.05), range(5 * arguments.seeds), columns)
+    print(f"\nRight verdicts: {right.sum()} of {len(right)} runs.")
+
+
+if __name__ == "__main__":
+    main()
