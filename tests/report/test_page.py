@@ -15,7 +15,7 @@ from stopwise.report.charts.regions import _binned
 
 pytestmark = pytest.mark.filterwarnings("ignore::stopwise.StopwiseWarning")
 
-ITEMS = [sw.Item(str(n), task=f"task-{n % 2}") for n in range(40)]
+ITEMS = [sw.Item(str(n), task=f"task-{n % 2}", text=f"What is {n} + 1?") for n in range(40)]
 
 
 @pytest.fixture
@@ -64,13 +64,19 @@ def test_failed_and_constant_runs_on_another_scale_have_pages(page_of, verb, sco
     assert not re.search(r">[^<]*\d%</text>", page.replace("95% interval", ""))
 
 
-def test_a_backtest_of_certify_is_drawn_against_the_width(page_of):
-    rows = [
-        (f"m{m}", item.id, float(n % (m + 2) > 0)) for m in range(4) for n, item in enumerate(ITEMS)
-    ]
-    history = dict(zip(("model", "item", "score"), map(list, zip(*rows, strict=True)), strict=True))
-    page = page_of(sw.backtest(history, verb="certify", widths=[0.4], most_models=2, rng=0))
-    assert "Calls against the width" in page
+@pytest.mark.parametrize(
+    ("options", "title"),
+    [
+        ({"verb": "certify", "widths": [0.4]}, "Calls against the width"),
+        ({"verb": "discover", "budgets": [5]}, "Failures against the budget"),
+        ({"hold_out": "tasks", "budgets": [5]}, "Error against the budget"),
+    ],
+)
+def test_a_backtest_is_drawn_by_what_it_tested(page_of, options, title):
+    rows = [(f"m{m}", i.task, i.id, int(i.id) % (m + 3) > 0) for m in range(4) for i in ITEMS]
+    columns = map(list, zip(*rows, strict=True))
+    history = dict(zip(("model", "task", "item", "score"), columns, strict=True))
+    assert title in page_of(sw.backtest(history, ITEMS, most_models=2, rng=0, **options))
 
 
 def test_long_tables_and_broken_text_are_cut_and_mended(page_of):

@@ -1,6 +1,5 @@
 """A result laid out for a terminal, to its width and in colour."""
 
-from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
@@ -40,13 +39,13 @@ def show(summary: Summary, tone: Tone) -> None:
 
 def _grid(table: Table) -> Grid:
     rows = [[_text(cell) for cell in row] for row in table.rows[:_MOST_ROWS]]
-    grid = Grid(box=box.SIMPLE_HEAD, header_style="dim", show_edge=False, pad_edge=False)
+    grid = Grid(box=None, header_style="dim", pad_edge=False)
     for name, *cells in zip(map(_text, table.columns), *rows, strict=True):
         for cell in cells:
             cell.truncate(_LONGEST_CELL, overflow="ellipsis")
         # Where the terminal is narrow, prose gives way and figures stay whole.
-        widest = max(cell.cell_len for cell in cells)
-        grid.add_column(name, overflow="fold", min_width=widest if widest <= _SHORT_CELL else 10)
+        is_short = all(cell.cell_len <= _SHORT_CELL for cell in cells)
+        grid.add_column(name, no_wrap=is_short, overflow="ellipsis" if is_short else "fold")
     for row in rows:
         grid.add_row(*row)
     return grid

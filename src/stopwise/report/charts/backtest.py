@@ -1,53 +1,58 @@
 """Charts of a backtest: what the verb saved, and whether its intervals held."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from itertools import cycle
+from statistics import fmean
+from typing import Any
 
 from matplotlib.axes import Axes
 
 from stopwise.report.charts import drawing
-from stopwise.report.charts.drawing import AMBER, BLUE, GREEN, RED, SOFT, Chart, Values
+from stopwise.report.charts.drawing import AMBER, BLUE, GREEN, INK, RED, SOFT, Chart, Values
+
+# For each tested verb: what was varied, what was measured, and which way is better.
+_TRIALS = {
+    "estimate": ("budget", "error", "Lower"),
+    "certify": ("width", "calls", "Lower"),
+    "discover": ("budget", "failures", "Higher"),
+}
+_HOLLOW: dict[str, Any] = {"linestyle": "--", "linewidth": 1, "markerfacecolor": "white"}
 
 
 def saving(values: Values) -> Chart:
-    by_budget = values["tested"] == "estimate"
-    measure = "error" if by_budget else "calls"
+    setting, measure, better = _TRIALS[values["tested"]]
     axes = _axes(values, 3.6)
-    for name, colour, places, rows in _curves(values):
-        axes.plot(places, [row[measure] for row in rows], "o-", color=colour, label=name)
-        baseline = [row[f"random_{measure}"] for row in rows]
-        axes.plot(places, baseline, "o--", color=colour, linewidth=1, markerfacecolor="white")
-    axes.plot([], [], "o--", color=SOFT, lw=1, markerfacecolor="white", label="random sample")
+    _draw_curves(axes, values, measure, is_baseline=False)
+    _draw_curves(axes, values, f"random_{measure}", is_baseline=True)
+    axes.plot([], [], marker="o", color=SOFT, label="random sample", **_HOLLOW)
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
-    if by_budget:
+    if measure == "error":
         drawing.mark_differences(axes.yaxis, values, "mean absolute error", signed=False)
     else:
-        drawing.mark_counts(axes.yaxis, "mean calls")
+        drawing.mark_counts(axes.yaxis, f"mean {measure}")
     drawing.add_legend(axes)
-    title = "Error against the budget" if by_budget else "Calls against the width"
-    caption = "Lower is better. The dashed lines are those of a simple random sample with one look."
-    return drawing.finished(axes, title, caption)
+    caption = f"{better} is better. Hollow points are those of a simple random sample."
+    if measure == "failures":
+        caption += " The runs that sought diversity are in the table."
+    return drawing.finished(axes, f"{measure.capitalize()} against the {setting}", caption)
 
 
-def coverage(values: Values) -> Chart:
+def coverage(values: Values) -> Chart | None:
+    if values["tested"] == "discover":
+        return None
     axes = _axes(values, 2.6)
-    for name, colour, places, rows in _curves(values):
-        axes.plot(places, [row["coverage"] for row in rows], "o-", color=colour, label=name)
+    _draw_curves(axes, values, "coverage", is_baseline=False)
     stated = f"stated {drawing.level(values)}"
     axes.axhline(values["confidence"], color=SOFT, linestyle="--", linewidth=1, label=stated)
-    lowest = min(values["confidence"], *(row["coverage"] for row in values["rows"]))
-    axes.set(ylim=(lowest - 0.1, 1.02), ylabel="runs covered")
+    axes.set(ylim=(axes.get_ylim()[0] - 0.1, 1.02), ylabel="runs covered")
     axes.yaxis.set_major_formatter("{x:.0%}")
     drawing.add_legend(axes)
     caption = "Each point rests on the runs that the table counts, so few runs make it noisy."
     return drawing.finished(axes, "How often the interval held the truth", caption)
 
 
-def _setting(values: Values) -> str:
-    return "budget" if values["tested"] == "estimate" else "width"
-
-
 def _axes(values: Values, height: float) -> Axes:
-    axes, setting = drawing.new_axes(height), _setting(values)
+    axes, setting = drawing.new_axes(height), _TRIALS[values["tested"]][0]
     places = sorted({row[setting] for row in values["rows"]})
     axes.set_xscale("log")
     axes.set_xticks(places, [f"{place:,g}" for place in places])
@@ -57,10 +62,17 @@ def _axes(values: Values, height: float) -> Axes:
     return axes
 
 
-def _curves(values: Values) -> Iterator[tuple[str, str, list[float], list[Values]]]:
-    setting = _setting(values)
-    ways = dict.fromkeys(row["hold_out"] for row in values["rows"])
-    for way, colour in zip(ways, (BLUE, AMBER, GREEN, RED), strict=False):
-        rows = [row for row in values["rows"] if row["hold_out"] == way]
-        rows.sort(key=lambda row: row[setting])
-        yield f"{way} held out", colour, [row[setting] for row in rows], rows
+def _draw_curves(axes: Axes, values: Values, measure: str, *, is_baseline: bool) -> None:
+    """Draw a curve for each way to hold out. Tasks that were held out in turn share one."""
+    ways: dict[str, dict[float, list[Values]]] = defaultdict(lambda: defaultdict(list))
+    for row in values["rows"]:
+        if not row.get("diverse"):
+            ways[row["hold_out"]][row[_TRIALS[values["tested"]][0]]].append(row)
+    for (way, rows), colour in zip(ways.items(), cycle((BLUE, AMBER, GREEN, RED, INK))):
+        places = sorted(rows)
+        means = [
+            fmean([row[measure] for row in rows[at]], [row["runs"] for row in rows[at]])
+            for at in places
+        ]
+        style = _HOLLOW if is_baseline else {"linestyle": "-", "label": f"{way} held out"}
+        axes.plot(places, means, marker="o", color=colour, **style)

@@ -84,7 +84,7 @@ def draw_intervals(axes: Axes, rows: Sequence[Values], name: str | None = None) 
 
 
 def add_legend(axes: Axes) -> None:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0.2)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0.2)
 
 
 def finished(axes: Axes, title: str, caption: str) -> Chart:

@@ -9,7 +9,7 @@ from stopwise.report.charts.drawing import SOFT, Chart, Values
 from stopwise.report.charts.grid import draw_grid, write_in_cell
 
 _MOST_MODELS, _MOST_TASKS, _MOST_NAMED = 50, 16, 60
-_MARKED = {"measured": "{}", "sampled": "~{}", "predicted": "({})"}
+_MARKED = {"measured": "{}", "sampled": "≈{}", "predicted": "({})"}
 
 
 def filled(values: Values) -> Chart:
@@ -27,7 +27,7 @@ def filled(values: Values) -> Chart:
         write_in_cell(axes, row, column, text, scale.to_unit(score), weight=weight)
     drawing.mark_scores(bar.ax.yaxis, values)
     caption = (
-        "Bold scores are measured on every item, ~ marks an estimate from a sample, and brackets "
+        "Bold scores are measured on every item, ≈ marks an estimate from a sample, and brackets "
         "mark a prediction. The table gives their intervals."
         + drawing.first_of(len(models), len(values["models"]), "models")
         + drawing.first_of(len(tasks), len(values["tasks"]), "tasks")
