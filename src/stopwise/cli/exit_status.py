@@ -19,7 +19,7 @@ def status_of(result: VerbResult) -> Status:
     verdict = getattr(result, "verdict", None)
     if verdict not in (None, "undecided"):
         return Status.FAIL if verdict in ("fail", "worse") else Status.DONE
-    if result.stop_reason == "failures":
+    if result.stop_reason == "failures" or result.failed > sum(result.calls_by_role.values()) / 2:
         return Status.FAILING_CALLS
     cut_short = result.stop_reason in ("tokens", "cost", "waiting")
     too_wide = getattr(result, "width", None) is not None and result.stop_reason != "width"

@@ -64,9 +64,10 @@ class Scale:
 
     def show_difference(self, difference: float) -> str:
         """Write a signed difference of scores."""
+        sign = "+" if difference > 0 else "-" if difference < 0 else ""
         if (self.low, self.high) == (0, 1):
-            return f"{100 * difference:+.1f} points"
-        return f"{difference:+.{self._decimals}f}"
+            return f"{sign}{100 * abs(difference):.1f} points"
+        return f"{sign}{abs(difference):.{self._decimals}f}"
 
     @property
     def _decimals(self) -> int:

@@ -56,9 +56,16 @@ class CompareResult(IntervalResult):
             "not_worse": f"Not worse: the new model does not fall short of the old one{by_more}",
             "undecided": "Undecided: the calls so far do not settle it",
         }
+        low, high = (show(end).removesuffix(" points") for end in (self.low, self.high))
+        # A run stops the moment that zero is ruled out, so zero is often an end, but an open one.
+        if self.verdict in ("better", "worse"):
+            low, high = (
+                (low if self.low else "just over 0"),
+                (high if self.high else "just under 0"),
+            )
         return (
             f"{claim[self.verdict]}. New minus old is {show(self.estimate)} "
-            f"({100 * self.confidence:g}% interval {show(self.low)} to {show(self.high)})."
+            f"({100 * self.confidence:g}% interval {low} to {high})."
         )
 
     def _facts(self) -> list[tuple[str, str]]:
