@@ -218,3 +218,11 @@ def test_resume_after_a_signal_repeats_no_journaled_call(cli, tmp_path, monkeypa
     assert len(log.read_text().split()) == resumed["calls"] - safe
     monkeypatch.chdir(tmp_path)
     assert resumed == json.loads(cli(*command).out)
+
+
+def test_a_run_may_lie_in_the_folder_that_is_its_history(cli):
+    WORLD.history.table.write_csv("past.csv")
+    certify(Model(), "runs/earlier", budget=10)
+    model = ["--model", "replay:past.csv#past0", "--history", "runs", "--run", "runs/later"]
+    assert cli("certify", "past.csv", *model, "--budget", 5).status == 0
+    assert json.loads(cli("resume", "runs/later", "--budget", 9, "--json").out)["calls"] == 9

@@ -10,6 +10,7 @@ from support.sequential import drive
 from support.simulation import World, lookup, make_items
 
 import stopwise as sw
+from stopwise.scorers.base import FunctionScorer
 
 pytestmark = pytest.mark.filterwarnings("ignore::stopwise.StopwiseWarning")
 
@@ -122,3 +123,16 @@ def test_caps_stop_the_run(cap, reason):
 def test_a_bad_option_is_refused_by_name(options):
     with pytest.raises(sw.InputError, match=next(iter(options))):
         sw.certify(pytest.fail, ITEMS, **options)
+
+
+def test_a_bare_function_is_not_called_twice_at_once_beside_a_concurrent_scorer():
+    busy, endpoint = threading.Lock(), FunctionScorer(lambda item: 1)
+    endpoint.concurrency = 8
+
+    def not_thread_safe(item):
+        assert busy.acquire(blocking=False)
+        time.sleep(0.002)
+        busy.release()
+        return 1
+
+    assert sw.compare(not_thread_safe, endpoint, ITEMS, budget=40, rng=0).failed == 0

@@ -101,10 +101,15 @@ def execute(
         for role, score in scores.items()
         if score is not None or role == "model"
     }
-    if concurrency is None:
-        concurrency = max(scorer.concurrency for scorer in scorers.values())
+    # Unless the user says so, a bare function is not called twice at once, whatever is beside it.
+    by_role = {
+        role: scorer.concurrency if concurrency is None else check_count("concurrency", concurrency)
+        for role, scorer in scorers.items()
+    }
+    concurrency = max(by_role.values())
     limits = Limits(
-        concurrency=check_count("concurrency", concurrency),
+        concurrency=concurrency,
+        by_role=by_role,
         max_tokens=None if max_tokens is None else check_count("max_tokens", max_tokens),
         max_cost=None if max_cost is None else check_between("max_cost", max_cost, 0),
     )

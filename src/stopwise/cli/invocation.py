@@ -9,6 +9,7 @@ from typing import Any
 
 from stopwise.cli.app import build_app
 from stopwise.cli.flags import RunFlags
+from stopwise.cli.read_flags import ReadFlags
 from stopwise.data.errors import InputError
 
 
@@ -34,6 +35,9 @@ class Invocation:
                 self.bound.arguments[name] = replace(value, **changes)  # type: ignore[type-var]
 
     def run(self) -> int:
+        for flags in list(self.bound.arguments.values()):
+            if isinstance(flags, RunFlags):
+                self.change(ReadFlags, own_run=flags.run)
         return int(self.function(*self.bound.args, **self.bound.kwargs) or 0)
 
 

@@ -23,7 +23,8 @@ from stopwise.data.items import Items
 from stopwise.data.results import Results, of_models
 from stopwise.data.verb_result import VerbResult, summarise
 from stopwise.formats.journal import FILE_NAME
-from stopwise.formats.reading import read_items, read_results
+from stopwise.formats.options import Options
+from stopwise.formats.reading import read_items, results_from
 from stopwise.harnesses.base import HarnessScorer
 from stopwise.scorers.base import Scorer
 from stopwise.scorers.replay import Replay
@@ -44,7 +45,10 @@ def load_inputs(
     items: str, model: ModelFlags, pool: PoolFlags, reading: ReadFlags, **others: str | None
 ) -> Inputs:
     """Read what a verb over items needs. `others` gives the model of each further role."""
-    read_once = cache(lambda paths: read_results(list(paths), **reading.as_options()))
+    # A run that lies in its own history's folder would change that history, and never resume.
+    ignore = [reading.own_run / FILE_NAME] if reading.own_run else []
+    options = Options.of(**reading.as_options())
+    read_once = cache(lambda paths: results_from(list(paths), options, ignore=ignore))
 
     def read(paths: Sequence[Path]) -> Results:
         return read_once(tuple(paths))

@@ -27,6 +27,8 @@ class ReadFlags:
     """The split to read from HELM's logs."""
     sheet: Annotated[str | None, Parameter(metavar="NAME")] = None
     """The sheet to read from a workbook that has several."""
+    own_run: Annotated[Path | None, Parameter(parse=False)] = None
+    """The folder of the run that these results are read for."""
 
     def as_options(self) -> dict[str, Any]:
         """Return the options of `read_results`."""

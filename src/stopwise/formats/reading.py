@@ -1,6 +1,7 @@
 """`read_items` and `read_results`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from stopwise.data.errors import warn
@@ -101,9 +102,14 @@ def read_results(
     options = Options.of(
         metric=metric, columns=columns, models=models, items=items, split=split, sheet=sheet
     )
+    return results_from(source, options)
+
+
+def results_from(source: Any, options: Options, *, ignore: Sequence[Path] = ()) -> Results:
+    """Do the work of `read_results`, passing over the files in `ignore`."""
     if isinstance(source, Results):
         return completed(source, options)
-    sources = open_sources(_unwrapped(source), options)
+    sources = open_sources(_unwrapped(source), options, ignore=ignore)
     results = joined(collect_parts(sources, options), sources.name)
     _say_skipped(sources)
     return completed(results, options)

@@ -1,7 +1,7 @@
 """The one loop that makes a procedure's calls."""
 
 import secrets
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, as_completed
 from contextlib import suppress
@@ -18,7 +18,7 @@ from stopwise.running.session import Session
 from stopwise.scorers.base import BatchScorer, Reply, Scorer
 
 _GRACE_SECONDS = 10.0
-_FEWEST_FAULTS_IN_AN_OUTAGE = 10
+_FEWEST_FAULTS_IN_AN_OUTAGE = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,10 @@ class Progress:
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """Calls in flight, in all and for each role, and the caps on a whole run."""
+
     concurrency: int
+    by_role: Mapping[str, int]
     max_tokens: int | None = None
     max_cost: float | None = None
 
@@ -60,8 +63,9 @@ class Runner(Generic[R_co]):
         self._in_flight: dict[Future[Reply], Draw] = {}
         self._finished: SimpleQueue[Future[Reply]] = SimpleQueue()
         self._arrived: list[tuple[Draw, Outcome]] = []
-        # Transport faults wait here until nothing else can go on. If they then fill the window,
-        # the service is down: left open, they are asked again on resume and cost no width.
+        self._faults_in_a_row: Counter[str] = Counter()
+        # Transport faults wait here until nothing else can go on. If the service then seems to
+        # be down they are left open, so they are asked again on resume and cost no width.
         self._faults: list[tuple[Draw, Outcome]] = []
 
     def run(self) -> R_co:
@@ -78,8 +82,7 @@ class Runner(Generic[R_co]):
             for draw in self._session.ask():
                 batched = isinstance(self._scorers[draw.role], BatchScorer)
                 (self._batched if batched else self._queued).append(draw)
-            while self._queued and len(self._in_flight) < self._limits.concurrency:
-                self._submit(self._queued.popleft())
+            self._submit_what_fits()
             if self._batched and not self._in_flight:
                 self._score_batch()
                 return True
@@ -93,6 +96,18 @@ class Runner(Generic[R_co]):
             return False
         self._tell_arrived()
         return True
+
+    def _submit_what_fits(self) -> None:
+        busy = Counter(draw.role for draw in self._in_flight.values())
+        passed_over = []
+        while self._queued and len(self._in_flight) < self._limits.concurrency:
+            draw = self._queued.popleft()
+            if busy[draw.role] < self._limits.by_role[draw.role]:
+                busy[draw.role] += 1
+                self._submit(draw)
+            else:
+                passed_over.append(draw)
+        self._queued.extendleft(reversed(passed_over))
 
     def _submit(self, draw: Draw) -> None:
         ticket = f"{self._ticket}-{draw.number}"
@@ -127,6 +142,7 @@ class Runner(Generic[R_co]):
     def _accept(self, draw: Draw, reply: Reply) -> None:
         outcome = self._controls.checked(draw, reply)
         held = outcome.failure in TRANSPORT_FAULTS
+        self._faults_in_a_row[draw.role] = self._faults_in_a_row[draw.role] + 1 if held else 0
         (self._faults if held else self._arrived).append((draw, outcome))
 
     def _tell_arrived(self) -> None:
@@ -154,7 +170,8 @@ class Runner(Generic[R_co]):
         return None
 
     def _outage(self) -> bool:
-        return len(self._faults) >= max(_FEWEST_FAULTS_IN_AN_OUTAGE, self._controls.lag / 2)
+        streak = max(self._faults_in_a_row.values())
+        return streak >= max(_FEWEST_FAULTS_IN_AN_OUTAGE, self._controls.lag / 2)
 
     def _save_calls_in_flight(self) -> None:
         """Give paid calls a moment to reach the journal. A second Ctrl-C skips the wait."""
@@ -186,7 +203,9 @@ class Runner(Generic[R_co]):
             )
             for draw, outcome in sorted(self._faults, key=lambda fault: fault[0].number)
         )
-        note = f"{len(unanswered)} calls at once got no answer. A resumed run asks them again."
+        note = (
+            f"Calls get no answer. The last {len(unanswered)} stay open, for a resumed run to ask."
+        )
         return replace(
             result,
             failed=result.failed + len(unanswered),
