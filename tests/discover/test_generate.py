@@ -66,7 +66,7 @@ def test_over_http_guided_writing_doubles_the_failure_rate_and_drops_wrong_answe
         sw.Estimate([*ITEMS, *exported])
 
 
-def test_results_move_the_topic_and_the_anchors():
+def test_written_failures_become_anchors():
     cast, prompts = Cast("harbour"), []
     cast.target = lambda prompt: str(truth(prompt) + ("harbour" in prompt))
 
@@ -81,7 +81,20 @@ def test_results_move_the_topic_and_the_anchors():
     assert "solver" not in result.calls_by_role
     assert "the model failed this" not in prompts[0]
     assert any(failure.item.text in prompts[-1] for failure in result.failures)
-    assert result.topics[0].scored > result.scored / 3
+    assert result.topics[0].failures == len(result.failures)
+    assert result.failure_rate > 0.5
+
+
+def test_the_bandit_settles_on_the_topic_that_yields_failures():
+    def writer(request):
+        """Imitate the first example, which is the topic's own."""
+        return cast.writer(request.text.partition("Example 2")[0])
+
+    cast = Cast()
+    result = sw.generate(
+        lambda item: float("harbour" not in item.text), ITEMS, writer=writer, topics=8, warm_up=0,
+        checker=lambda item: True, budget=100, rng=0,
+    )  # fmt: skip
     assert result.failure_rate > 0.5
 
 

@@ -241,8 +241,8 @@ class Generate(PooledProcedure[GenerateResult]):
 
     def _settle(self, question: Question, status: Status) -> None:
         question.status = status
-        if question.topic is not None:
-            self._guide.reward(question.topic, found_a_failure=status == "failure")
+        if question.asked_topic is not None:
+            self._guide.reward(question.asked_topic, found_a_failure=status == "failure")
         self._rejected_in_a_row = self._rejected_in_a_row + 1 if status in REJECTIONS else 0
         # Like failing calls, useless writing pauses the run, and a resumed run tries as long again.
         if self._rejected_in_a_row and self._rejected_in_a_row % _MOST_REJECTED_IN_A_ROW == 0:

@@ -33,7 +33,7 @@ class Written:
     text, answer
         The question and the writer's answer. For an unreadable reply, the text is its start.
     topic
-        The topic that was asked for or, in unguided writing, that of the nearest item.
+        The commonest topic among the most similar items, whichever was asked for.
     detail
         What the solver, the checker or the grader said against it.
     """

@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,9 @@ _LONGEST_EXCERPT = 300
 class Question:
     """One request to the writer. `steps` are the roles that have yet to answer for it."""
 
-    topic: int | None
+    asked_topic: int | None
     steps: deque[str]
+    topic: int | None = None
     status: Status = "unfinished"
     item: Item = field(default_factory=lambda: Item(""))
     detail: str | None = None
@@ -78,8 +80,8 @@ class Workshop:
             return "ungradable"
         question.vector = self._embedder.embed([text])[0]
         question.neighbours = self._library.neighbours(question.vector)
-        if question.topic is None:
-            question.topic = int(self._topics.labels[question.neighbours[0]])
+        # A writer may stray from the topic that it was given, so the text decides.
+        question.topic = mode(self._topics.labels[question.neighbours].tolist())
         is_new = self._library.add_if_new(text, question.vector, self._most_similar)
         return None if is_new else "duplicate"
 
