@@ -112,6 +112,8 @@ def _places(
 
 
 def _cautions(board: Board, trial: Trial, method: str) -> Iterator[str]:
+    if board.unmatched_rows:
+        yield f"{board.unmatched_rows:,} rows match none of the items and are left out."
     if board.measured.all():
         return
     families = len(np.unique(trial.family[board.scored.any(axis=1)]))

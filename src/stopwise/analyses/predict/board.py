@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stopwise.data.errors import InputError, listed, warn
+from stopwise.data.errors import InputError, listed
 from stopwise.data.items import Item, Items
 from stopwise.data.matching import matched_rows, no_match
 from stopwise.data.results import Results, check_range
@@ -54,6 +54,7 @@ class Board:
     task_of: Indices
     scores: Scores
     responses: Responses
+    unmatched_rows: int
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -140,6 +141,7 @@ def lay_out(results: Results, items: Items | None, scale: Scale) -> Board:
         np.array([tasks[item.task] for item in questions], np.intp),
         Scores(*_columns(scored)),
         Responses(*_columns(answered), answered["response"]),
+        len(results) - len(rows),
     )
 
 
@@ -168,8 +170,6 @@ def _given_items(results: Results, items: Items) -> tuple[pl.DataFrame, list[Ite
             f"{items.source}: the items have no task, and the results have "
             f"{listed(rows['task'].unique().sort())}. Give the items a task column, or omit them."
         )
-    if dropped := len(results) - len(rows):
-        warn(f"{results.source}: {dropped:,} rows match none of {items.source} and are left out.")
     recorded = rows.drop_nulls("text").group_by("position").agg(pl.col("text").min())
     for position, text in recorded.iter_rows():
         questions[position] = replace(questions[position], text=questions[position].text or text)

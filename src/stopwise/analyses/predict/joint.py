@@ -88,7 +88,7 @@ class Conditioned:
         """Take one step of expectation-maximisation, with weak priors on the scale of `spread`."""
         coefficients, doubt = self._regress(ability, spread)
         level, loading = np.split(coefficients, 2)
-        return Tasks(level, loading, self._specific(ability, spread), sum(np.split(doubt, 2)))
+        return Tasks(level, loading, self._specific(ability, spread), doubt.reshape(2, -1).sum(0))
 
     def _regress(self, ability: Normal, spread: float) -> tuple[Floats, Floats]:
         """Fit levels and loadings by generalised least squares, each shrunk to their mean."""

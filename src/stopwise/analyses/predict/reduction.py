@@ -47,7 +47,8 @@ def reduced_answers(board: Board, embedder: Embedder, rng: np.random.Generator) 
     pair = responses.model * len(board.items) + responses.item
     _, first, repeats = np.unique(pair, return_index=True, return_counts=True)
     if len(first) < len(pair):
-        vectors = np.add.reduceat(vectors, first) / repeats[:, None].astype(np.float32)
+        vectors = np.add.reduceat(vectors, first)
+        vectors /= repeats[:, None]
     query = np.unique(responses.item[first], return_inverse=True)[1]
     return Answers(len(board.models), responses.model[first], query, vectors)
 

@@ -54,8 +54,7 @@ def command(
     check_output(output)
     if out is not None:
         check_destination(out)
-        inputs = [*results, *filter(None, (items, families))]
-        if any(Path(path).resolve() == out.resolve() for path in inputs):
+        if any(p and Path(str(p)).resolve() == out.resolve() for p in (*results, items, families)):
             raise InputError(f"{out}: --out would overwrite an input. Choose another file.")
     result = predict(
         read_results(results, **reading.as_options()),
