@@ -100,7 +100,7 @@ class Forest:
         """Predict from around each row, which favours the middle of a region over its edges."""
         filled, total = _filled(rows), np.zeros(len(rows))
         for tree in self._trees:
-            shift = self._rng.normal(0, blur, rows.shape[1])
+            shift = blur * self._rng.standard_normal(filled.shape[1:])
             shift[list(self._choices)] = 0
             leaves = tree.leaves(np.concatenate([filled + shift, filled - shift]))
             total += tree.log_odds[leaves].reshape(2, -1).mean(axis=0)

@@ -41,7 +41,8 @@ def _grid(threshold: float) -> _Grid:
 
 def means_above(threshold: float) -> Array:
     """Return the alternatives to the threshold that beliefs and bets are spread over."""
-    return threshold + (1 - threshold) * _SHARES_ABOVE
+    means: Array = threshold + (1 - threshold) * _SHARES_ABOVE
+    return means
 
 
 class Hardness:
@@ -88,7 +89,7 @@ class LearnedPrior:
 
     def __init__(self, chance: float) -> None:
         below, above = len(_LOG_ODDS_BELOW), len(_SHARES_ABOVE)
-        self._start = np.repeat([(1 - chance) / below, chance / above], [below, above])
+        self._start: Array = np.repeat([(1 - chance) / below, chance / above], [below, above])
         self._learned = self._start
         self._seen = 0
 

@@ -60,7 +60,9 @@ class Generated(Scorer):
         return made
 
 
-class GeneratedInBatches(Generated, BatchScorer):
+class GeneratedInBatches(Generated, BatchScorer):  # type: ignore[misc]
+    """The same for a scorer that takes all its open draws at once, as raters do."""
+
     def score_batch(self, draws: Sequence[Draw]) -> Iterator[tuple[Draw, Reply]]:
         assert isinstance(self._scorer, BatchScorer)
         originals, asked = {draw.number: draw for draw in draws}, []

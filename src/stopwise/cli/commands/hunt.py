@@ -88,7 +88,7 @@ def command(
     )
 
     def verb(*inputs: Any, lag: int | None, **options: Any) -> Any:
-        return hunt(*inputs, **options, **({} if lag is None else {"batch": lag}))
+        return hunt(*inputs, **(options if lag is None else options | {"batch": lag}))
 
     return run_verb(
         verb,

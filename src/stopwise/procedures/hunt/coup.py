@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from stopwise.bounds.chernoff import lower_bound, upper_bound
@@ -10,6 +11,8 @@ from stopwise.procedures.hunt.arms import Arm, Arms
 from stopwise.procedures.hunt.result import Optimality
 from stopwise.procedures.hunt.threshold import Threshold
 from stopwise.spaces.parameters import Array
+
+Mask = NDArray[np.bool_]
 
 _FIRST_ARMS = 5
 _UNION = 26.71
@@ -75,7 +78,7 @@ class CoupSearch:
             random_draws=len(self._random),
         )
 
-    def _optimistic(self, slots: int, active: Array, bonus: Array, leader: list[Arm]) -> list[Arm]:
+    def _optimistic(self, slots: int, active: Mask, bonus: Array, leader: list[Arm]) -> list[Arm]:
         """Fill slots by upper bound, as if each earlier slot had returned its arm's lower bound."""
         arms = self._arms
         scores = np.where(active, self._bounds[:, 1] + bonus, -np.inf)
@@ -111,7 +114,7 @@ class CoupSearch:
         provable = self._arms.is_provable(arm.cell, arm.ceiling, self._threshold.value)
         return provable and not is_near_copy
 
-    def _active(self) -> Array:
+    def _active(self) -> Mask:
         return np.array([self._is_active(arm) for arm in self._arms.all])
 
     def _bonus(self) -> Array:
@@ -127,7 +130,7 @@ class CoupSearch:
         bonus: Array = self._repulsion * weights.max() * (1 - proximity)
         return bonus
 
-    def _gap(self, active: Array) -> float:
+    def _gap(self, active: Mask) -> float:
         """Return epsilon among the arms in play, which decides when the pool grows."""
         low, high = np.where(active, self._bounds.T, 0)
         return max(0.0, float(high[self._random].max() - low.max()))

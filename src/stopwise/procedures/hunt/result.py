@@ -171,7 +171,9 @@ class HuntResult(VerbResult):
         facts = [("Tried", f"{self.tried:,} configurations in {self.search_calls:,} calls")]
         if self.certified:
             risk = f"{100 * (1 - self.confidence):g}%"
-            facts.insert(0, ("Covers", f"the whole list: the risk of any false entry is {risk}"))
+            facts.insert(
+                0, ("Covers", f"the whole list: the risk of any false entry is at most {risk}")
+            )
         if self.utility != "error":
             facts.append(("Utility", self.utility))
         if best := self.optimality:

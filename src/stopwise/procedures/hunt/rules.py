@@ -79,11 +79,12 @@ def _splits(space: Space, hard: Array, easy: Array) -> Iterator[tuple[float, Cla
         if not parameter.ordered:
             each = up_to - below
             order = np.argsort(-each[0] / (each.sum(axis=0) + 1), kind="stable")
-            gains = _gains(*each[:, order].cumsum(axis=1), len(hard), len(easy))
+            kept = each[:, order].cumsum(axis=1)
+            gains = _gains(kept[0], kept[1], len(hard), len(easy))
             codes = sorted(values[order[: gains.argmax() + 1]].tolist())
             yield float(gains.max()), Clause(column, codes=tuple(codes))
             continue
-        gains = _gains(*up_to, len(hard), len(easy))
+        gains = _gains(up_to[0], up_to[1], len(hard), len(easy))
         high = _rounded(parameter, values[gains.argmax()], up=True)
         yield float(gains.max()), Clause(column, high=high)
         gains = _gains(len(ours) - below[0], len(theirs) - below[1], len(hard), len(easy))
