@@ -26,7 +26,8 @@ class OnWritten(Scorer):
         self.concurrency = scorer.concurrency
 
     def __call__(self, item: Any) -> Reply | Awaitable[Reply]:
-        return _tolerating_bad_input(self._scorer, item)
+        reply: Reply | Awaitable[Reply] = _tolerating_bad_input(self._scorer, item)
+        return reply
 
 
 class Solver(Scorer):

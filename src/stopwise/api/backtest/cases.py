@@ -105,7 +105,7 @@ def _new_models(
         for targets in alike.values():
             positions = np.flatnonzero(scored[targets[0]])
             items = Items((pool.items[at] for at in positions.tolist()), source=pool.items.source)
-            truths = pool.scale.from_unit(past.scores[np.ix_(targets, positions)])
+            truths = pool.scale.from_unit(past.scores[targets][:, positions])
             truths = np.clip(truths, pool.scale.low, pool.scale.high)
             names = [past.models[at] for at in targets]
             yield Case(hold_out, history, items, dict(zip(names, truths, strict=True)))
@@ -126,8 +126,8 @@ def _folds(groups: Sequence[str], most: int) -> list[list[int]]:
     for at, group in enumerate(groups):
         members[group].append(at)
     folds: list[list[int]] = [[] for _ in range(min(most, len(members)))]
-    for group in sorted(members.values(), key=len, reverse=True):
-        min(folds, key=len).extend(group)
+    for relatives in sorted(members.values(), key=len, reverse=True):
+        min(folds, key=len).extend(relatives)
     return folds
 
 

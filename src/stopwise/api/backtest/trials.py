@@ -15,7 +15,7 @@ from stopwise.api.backtest.cases import Case
 from stopwise.data.errors import InputError, StopwiseWarning
 from stopwise.data.history import align
 from stopwise.data.pool import Pool, PoolOptions
-from stopwise.data.verb_result import IntervalResult
+from stopwise.data.verb_result import IntervalResult, Step
 from stopwise.procedures.base import Procedure, R_co
 from stopwise.procedures.certify import Certify
 from stopwise.procedures.discover import Discover, DiscoverResult
@@ -119,6 +119,7 @@ def _measures(
     mean, size = float(weights @ truth), len(truth)
     variance = float(weights @ (truth - mean) ** 2) * size / (size - 1)
     # A certified interval must hold at every step at which one could have stopped.
+    looks: Sequence[Step | IntervalResult]
     looks = (*result.trace, result) if result.promise == "certified" else (result,)
     rounding = 1e-9 * (result.score_range[1] - result.score_range[0])
     across = 2 * float(ndtri((1 + result.confidence) / 2))

@@ -9,7 +9,7 @@ from typing import Any, Unpack, get_args
 
 import numpy as np
 
-from stopwise.api.backtest.cases import FEWEST_ITEMS, HoldOut, cases_of
+from stopwise.api.backtest.cases import FEWEST_ITEMS, Case, HoldOut, cases_of
 from stopwise.api.backtest.result import BacktestResult, BacktestRow, DiscoveryRow
 from stopwise.api.backtest.trials import Plan, Setting, Trial, Verb, run_case
 from stopwise.data.checks import check_between, check_count
@@ -106,7 +106,7 @@ def backtest(
         confidence,
         shared | {"method": method},
     )
-    cases = []
+    cases: list[Case] = []
     for way in dict.fromkeys([hold_out] if isinstance(hold_out, str) else hold_out):
         check_choice("hold_out", way, get_args(HoldOut))
         cases += cases_of(pool, way, families, check_count("most_models", most_models))

@@ -42,7 +42,9 @@ class LikeliestFailure(Rule):
         self.prior, self._threshold = prior, threshold
         self._positions: list[int] = []
         self._scores: list[float] = []
-        self._refit()
+        self._fitted_to = 0
+        self._fit: Belief | None = None
+        self._chances: Floats | None = None
 
     def add_item(self, offset: float, features: Floats) -> int:
         """Extend the prior by one item, and return its position."""
@@ -77,8 +79,7 @@ class LikeliestFailure(Rule):
         # The fit is put off until it is needed, but its data are fixed now, so that looking at
         # a result in mid-run changes no later choice.
         self._fitted_to = len(self._scores)
-        self._fit: Belief | None = None
-        self._chances: Floats | None = None
+        self._fit = self._chances = None
 
     def _belief(self) -> Belief:
         if self._fit is None:

@@ -135,7 +135,7 @@ class Generate(PooledProcedure[GenerateResult]):
     def result(self) -> GenerateResult:
         """Return the verified failures, and the fate of every question so far."""
         return GenerateResult(
-            **self._common_fields() | {"full_run": None},
+            **self._common_fields(),
             **self._workshop.result_fields(),
             method=self._method,
             threshold=self._threshold.value,
@@ -255,6 +255,9 @@ class Generate(PooledProcedure[GenerateResult]):
         reason = super()._stop_reason
         # Writing never runs out: what is left of the budget is too little for another question.
         return "budget" if reason == "exhausted" else reason
+
+    def _common_fields(self) -> dict[str, Any]:
+        return super()._common_fields() | {"full_run": None}
 
     def _warnings(self) -> tuple[str, ...]:
         statuses = [question.status for question in self._workshop.questions]
