@@ -91,7 +91,7 @@ def main():
     rows = []
     for name in arguments.sets:
         cells = pl.DataFrame(errors(arguments.data / name, arguments))
-        means = cells.group_by("kind", "method").agg(100 * pl.all().mean())
+        means = cells.group_by("kind", "method").agg(pl.all().mean() * 100)
         for (kind,), part in means.sort("kind").group_by("kind", maintain_order=True):
             shown = {
                 row["method"]: "{error:.1f} ({covered:.0f}%, {width:.0f})".format(**row)

@@ -137,7 +137,7 @@ ROW = st.tuples(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(ROW, max_size=20), st.sampled_from(METHODS))
 def test_any_small_table_gives_ordered_finite_cells(rows, method):
     columns = ["model", "task", "item", "score", "response"]

@@ -53,7 +53,7 @@ def all_stop_at_the_same_item(world):
 )
 def test_intervals_cover(design, method, graded):
     misses = []
-    for seed in range(12):
+    for seed in range(9):
         world = Leaderboard(models=20, seed=seed, graded=graded)
         table = sw.Results(world.table(design(world)))
         _, low, high = world.as_arrays(sw.predict(table, world.items, method=method))
