@@ -8,7 +8,7 @@ from support.simulation import assert_rate_within
 
 from stopwise.bounds.bets import Bets, CeleusBets, DeadlineBets, MixtureBets, Outlook
 from stopwise.bounds.betting import ConfidenceSequence, grid, leaning_to
-from stopwise.bounds.independent import betting_interval
+from stopwise.bounds.independent import lower_end
 
 ALL_BETS = [DeadlineBets, partial(CeleusBets, 0.025), partial(MixtureBets, np.array([0.2, 0.05]))]
 
@@ -111,9 +111,6 @@ def test_a_signal_out_of_range_or_a_ruinous_bet_is_a_fault_not_a_result():
 def test_the_one_look_interval_covers_unequal_means_and_weights():
     rng = np.random.default_rng(2)
     chances, weights = rng.beta(3, 1, 150), rng.dirichlet(np.ones(150))
-    intervals = np.array(
-        [betting_interval((rng.random(150) < chances) * 1.0, weights, 0.1) for _ in range(200)]
-    )
-    mean = weights @ chances
-    assert_rate_within(np.sum((intervals[:, 0] > mean) | (intervals[:, 1] < mean)), 200, 0.1)
-    assert np.ptp(intervals, axis=1).mean() < 0.45
+    lows = [lower_end((rng.random(150) < chances) * 1.0, weights, 0.1) for _ in range(200)]
+    assert_rate_within(np.sum(np.array(lows) > weights @ chances), 200, 0.1)
+    assert np.mean(lows) > weights @ chances - 0.2

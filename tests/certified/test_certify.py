@@ -209,3 +209,20 @@ def test_the_main_job_on_recorded_results(cli):
     assert ran.status == 0
     assert result["high"] - result["low"] <= 0.05
     assert result["calls"] < 0.12 * result["full_run"]
+
+
+def test_a_known_time_out_is_not_asked_again():
+    def slow(item):
+        raise TimeoutError
+
+    items = make_items(5)
+    first = sw.certify(slow, items, budget=5, rng=0)
+    assert sw.certify(slow, items, known=first, budget=5).calls == 0
+
+
+def test_failures_that_guided_draws_make_rare_still_end_the_run():
+    items, fails = make_items(200), np.arange(200) < 50
+    history = as_results(np.where(fails, 0, np.arange(200) % 2 == np.arange(8)[:, None] % 2), items)
+    score = lookup(np.where(fails, np.nan, np.arange(200) % 2), items)
+    options = {"history": history, "over": "reruns", "method": "celeus", "budget": 2000}
+    assert sw.certify(score, items, width=0.22, rng=0, **options).stop_reason == "failures"

@@ -116,7 +116,7 @@ def test_a_comparisons_interval_never_contradicts_its_verdict(pairs, margin, ove
     assert {
         "better": worst >= 0,
         "not_worse": worst >= -margin,
-        "worse": best <= -margin + 1e-12,
+        "worse": best <= -margin,
         "undecided": worst - 1e-9 <= -margin <= best + 1e-9,
     }[result.verdict]
 
@@ -160,9 +160,9 @@ def test_a_recorded_side_costs_no_calls(over):
 
 
 def test_two_recorded_sides_are_compared_on_the_items_that_they_share():
-    new = replay(np.where(np.arange(60) < 50, 1, np.nan), name="new")
-    old = replay(np.where(np.arange(60) < 10, np.nan, np.arange(60) % 2))
-    with pytest.warns(sw.StopwiseWarning, match="20 items have no recorded score"):
+    new = sw.Replay(as_results(np.ones(50), ITEMS[:50], ["new"]), ITEMS)
+    old = sw.Replay(as_results(np.arange(50) % 2, ITEMS[10:], ["old"]), ITEMS)
+    with pytest.warns(sw.StopwiseWarning, match="20 items have no recorded result"):
         result = sw.compare(new, old, ITEMS, over="run")
     assert (result.verdict, result.calls, result.compared) == ("better", 0, 40)
     assert result.low == result.high == 0.5
@@ -187,3 +187,36 @@ def test_exit_statuses(cli, arguments, verdict, status):
     model = ["--model", "replay:past.csv#strong", "--seed", 0, "--json"]
     ran = cli(arguments[0], "past.csv", *model, *arguments[1:])
     assert (json.loads(ran.out)["verdict"], ran.status) == (verdict, status)
+
+
+@pytest.mark.parametrize("over", ["run", "reruns"])
+@pytest.mark.parametrize("failure_score", [None, 0])
+@pytest.mark.parametrize("both_recorded", [False, True])
+def test_wrong_answers_that_failed_in_a_recording_do_not_flatter_it(
+    over, failure_score, both_recorded
+):
+    items, scores = make_items(300), (np.arange(300) % 2) * 1.0
+    new = replay(np.where(scores, 1, np.nan), items, "new")
+    old = replay(scores, items) if both_recorded else lookup(scores, items)
+    result = sw.compare(new, old, items, over=over, failure_score=failure_score, rng=0)
+    assert result.verdict == "undecided"
+    assert result.low <= 0 <= result.high
+    assert "150 of the recorded calls have no score" in result.warnings[0]
+
+
+def test_a_replay_over_reruns_says_what_it_is_about():
+    assert "recorded results" in sw.gate(replay(one_run(0)), ITEMS, threshold=0.1).warnings[0]
+
+
+def test_a_threshold_that_rounding_would_swallow_is_refused():
+    with pytest.raises(sw.InputError, match="Narrow the range"):
+        sw.gate(pytest.fail, ITEMS, threshold=50, score_range=(0, 1e12))
+
+
+def test_two_files_of_one_name_are_two_models(cli, tmp_path):
+    for folder, score in (("new", 0), ("old", 1)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "twin.py").write_text(f"def score(item): return {score}")
+    (tmp_path / "items.csv").write_text("id\n" + "\n".join(map(str, range(50))))
+    sides = ["--model", "python:new/twin.py:score", "--against", "python:old/twin.py:score"]
+    assert cli("compare", "items.csv", *sides, "--margin", 0.3).status == 1

@@ -1,4 +1,5 @@
 import errno
+import functools
 import json
 import os
 import signal
@@ -119,13 +120,38 @@ def test_changed_settings_and_inputs_are_refused(tmp_path, change, named):
     assert (tmp_path / "journal.jsonl").read_bytes() == before
 
 
-def test_another_scorer_is_refused(tmp_path):
-    def named(model):
-        return lambda item: float(model == "big")
+def by_closure(model):
+    return lambda item: float(model == "big")
 
+
+def by_keyword(model):
+    def score(item, *, name=model):
+        return float(name == "big")
+
+    return score
+
+
+def by_decorator(model):
+    inner = by_closure(Path(model))
+    return functools.wraps(inner)(lambda item: inner(item))
+
+
+def by_body(model):
+    return (lambda item: 1) if model == "big" else (lambda item: 0)
+
+
+@pytest.mark.parametrize("named", [by_closure, by_keyword, by_decorator, by_body])
+def test_another_scorer_is_refused(tmp_path, named):
     certify(named("big"), tmp_path, budget=5)
+    assert certify(named("big"), tmp_path, budget=6).calls == 6
     with pytest.raises(sw.InputError, match="the scorer of the model"):
         certify(named("small"), tmp_path)
+
+
+def test_time_outs_are_never_left_open_to_be_asked_again(tmp_path):
+    assert (
+        certify(Model(TimeoutError()), tmp_path, concurrency=16).failed == journaled(tmp_path) > 0
+    )
 
 
 def test_an_outage_leaves_its_calls_open_for_the_resumed_run(tmp_path):

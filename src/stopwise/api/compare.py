@@ -34,8 +34,8 @@ def compare(
     Parameters
     ----------
     new, old
-        Scorers. A `Replay` costs no calls, and limits the comparison to the items that it has
-        scores for. As it cannot be rerun, each item is then drawn at most once, and "reruns"
+        Scorers. A `Replay` costs no calls, and limits the comparison to the items that it was
+        asked. As it cannot be rerun, each item is then drawn at most once, and "reruns"
         becomes "population", which allows for sampling noise too. Two of them are compared on
         all their shared items in one look.
     margin
@@ -66,7 +66,7 @@ def compare(
         margin=margin,
         budget=budget,
         over=over,
-        recorded={role: list(map(replay, items)) for role, replay in replays.items()},
+        recorded={role: list(map(replay.recorded, items)) for role, replay in replays.items()},
         confidence=confidence,
         rng=rng,
         **options,

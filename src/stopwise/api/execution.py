@@ -24,6 +24,7 @@ from stopwise.running.runner import Limits, Progress, Runner
 from stopwise.running.session import Session
 from stopwise.scorers.base import BatchScorer, Score, Scorer, as_scorer
 from stopwise.scorers.preflight import check_cost_cap, check_items
+from stopwise.scorers.replay import Replay
 
 Folder = str | os.PathLike[str]
 
@@ -140,7 +141,11 @@ def execute(
         executor = executor or _own_executor(scorers, concurrency, stack)
         result = Runner(session, scorers, executor, limits, progress).run()
         digests = {role: scorer.fingerprint for role, scorer in scorers.items()}
-        result = replace(result, fingerprints={**result.fingerprints, **digests})
+        result = replace(
+            result,
+            fingerprints={**result.fingerprints, **digests},
+            warnings=(*result.warnings, *_replay_warnings(scorers, settings)),
+        )
         session.store(result)
     for message in result.warnings:
         warn(message)
@@ -158,6 +163,16 @@ def _loaded(settings: dict[str, Any], scorer: Scorer) -> dict[str, Any]:
         name: loaders[name](value) if name in loaders and value is not None else value
         for name, value in settings.items()
     }
+
+
+def _replay_warnings(scorers: Mapping[str, Scorer], settings: Mapping[str, Any]) -> list[str]:
+    reruns = settings.get("over") == "reruns" and "against" not in scorers
+    if not (reruns and isinstance(scorers["model"], Replay)):
+        return []
+    return [
+        "A replay gives the same score every time, so this is about the recorded results and not "
+        "about reruns of the model. To allow for its sampling noise, ask for the population."
+    ]
 
 
 def _about(scorers: Mapping[str, Scorer], run: Folder | None) -> dict[str, Any]:

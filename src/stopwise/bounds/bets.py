@@ -39,11 +39,15 @@ class Outlook:
 
     floor: float
     ceiling: float
-    estimate: float
-    variance: float
-    skew: float
-    half_width: float
-    ahead: float
+    estimate: float = 0.5
+    variance: float = 0.25
+    skew: float = 0.0
+    half_width: float = 0.0
+    ahead: float = math.inf
+
+    @property
+    def span(self) -> float:
+        return max(self.ceiling - self.floor, 1e-12)
 
     def mirrored(self) -> "Outlook":
         """Return the outlook for one minus the signal."""
@@ -90,10 +94,8 @@ class DeadlineBets(Bets):
         variance, half_width = outlook.variance, outlook.half_width
         # A deadline that has come is put off by a draw, or by about 1% of a run.
         ahead = max(outlook.ahead, 1 / variance, 0.05 / half_width**2)
-        chance = np.clip(wealth[0] / np.maximum(1 - wealth[1], 1e-12), 1e-12, 1 - 1e-12)
-        density = np.exp(-0.5 * ndtri(chance) ** 2) / math.sqrt(2 * math.pi)
         spread = math.sqrt(outlook.variance_if_lower(half_width) * variance * ahead)
-        replicating = density / (chance * spread)
+        replicating = replicating_bet(wealth[0] / np.maximum(1 - wealth[1], 1e-12), spread)
 
         gap = np.maximum(outlook.estimate - candidates, half_width)
         boldest = self._BOLDEST * _growth_optimal(half_width, outlook)
@@ -127,7 +129,7 @@ class CeleusBets(Bets):
         self._moments = np.zeros(3)
 
     def sizes(self, candidates: Floats, wealth: Floats, outlook: Outlook) -> Floats:
-        t, span = self._round, outlook.ceiling - outlook.floor
+        t, span = self._round, outlook.span
         mass, first, second = self._moments
         squares = second - 2 * candidates * first + candidates**2 * mass
         spread = np.maximum((0.25 + squares) / t, 1e-6)
@@ -137,7 +139,17 @@ class CeleusBets(Bets):
 
     def observe(self, signal: float, outlook: Outlook) -> None:
         self._round += 1
-        self._moments += np.array([1, signal, signal**2]) / (outlook.ceiling - outlook.floor) ** 2
+        self._moments += np.array([1, signal, signal**2]) / outlook.span**2
+
+
+def replicating_bet(chance: Floats, spread: float | Floats) -> Floats:
+    """Return the bet that makes wealth follow a one-look test's `chance` of rejecting.
+
+    `spread` is the standard deviation of the sum of the signals that are still to come.
+    """
+    chance = np.clip(chance, 1e-12, 1 - 1e-12)
+    density = np.exp(-0.5 * ndtri(chance) ** 2) / math.sqrt(2 * math.pi)
+    return np.asarray(density / (chance * spread))
 
 
 def _growth_optimal(gap: float | Floats, outlook: Outlook) -> Floats:

@@ -21,6 +21,8 @@ from scipy.special import ndtri
 
 from stopwise.bounds.bets import Bets, Floats, Outlook
 
+ROUNDING = 1e-11
+"""More than running sums can drift, so that a mean right on a certain bound is not cut off."""
 TOLERANCE = 1e-10
 """Sums of weights that differ by less than this are equal but for rounding."""
 

@@ -122,7 +122,22 @@ def korn_graubard(
         size = mean * (1 - mean) / variance * float(ndtri(tail) / t) ** 2
         low = float(betaincinv(size * mean, size * (1 - mean) + 1, tail))
         high = 1 - float(betaincinv(size * (1 - mean), size * mean + 1, tail))
+    doubt = variance * float(t / ndtri(tail)) ** 2
+    low = min(low, _with_a_zero(mean, doubt, units, tail))
+    high = max(high, 1 - _with_a_zero(1 - mean, doubt, units, tail))
     return with_unseen(mean, low, high, units, confidence)
+
+
+def _with_a_zero(mean: float, variance: float, units: float, tail: float) -> float:
+    """Approximate Gaffke's lower bound: a Dirichlet-weighted mean of the units and one more, at 0.
+
+    For proportions that is Clopper and Pearson's bound again. For graded scores with rare
+    extremes, it keeps a sample that happens to hold few of them from seeming precise.
+    """
+    centre = mean * units / (units + 1)
+    spread = (variance * units * (units - 1) + centre * mean) / ((units + 1) * (units + 2))
+    size = centre * (1 - centre) / spread - 1 if centre > 1e-12 else 0.0
+    return float(betaincinv(size * centre, size * (1 - centre), tail)) if size > 0 else 0.0
 
 
 def with_unseen(

@@ -13,17 +13,13 @@ def hoeffding_radius(weights: Floats, alpha: float) -> float:
     return math.sqrt(math.log(2 / alpha) * float(weights @ weights) / 2)
 
 
-def betting_interval(scores: Floats, weights: Floats, alpha: float) -> tuple[float, float]:
-    """Bound the expectation of the weighted mean from all the scores, in any order.
+def lower_end(scores: Floats, weights: Floats, tail: float) -> float:
+    """Bound the weighted mean's expectation from below, but for a chance `tail`, in one look.
 
     By independence, ``∏ (1 + λ·wᵢ·(xᵢ − m))`` has expectation ``∏ (1 + λ·wᵢ·(μᵢ − m))``. By the
     inequality of arithmetic and geometric means that is at most 1 whenever ``Σ wᵢ·μᵢ ≤ m``.
     Markov's inequality then tests m with the average over a few fixed λ.
     """
-    return _lower_end(scores, weights, alpha / 2), 1 - _lower_end(1 - scores, weights, alpha / 2)
-
-
-def _lower_end(scores: Floats, weights: Floats, tail: float) -> float:
     # The best bet for a standard deviation of 1/2, then for a half, a quarter and an eighth of it.
     best = 2 * math.sqrt(2 * math.log(1 / tail) / float(weights @ weights))
     bets = best * np.array([1, 2, 4, 8])

@@ -5,7 +5,6 @@ from typing import Protocol, runtime_checkable
 
 from stopwise.data.errors import InputError
 from stopwise.data.items import item_label
-from stopwise.data.outcome import TRANSPORT_FAULTS
 from stopwise.data.pool import Pool
 from stopwise.data.verb_result import Observation
 
@@ -23,8 +22,7 @@ class Known(Protocol):
 def known_scores(known: Known, pool: Pool) -> dict[int, Observation]:
     """Return each item's first outcome by position.
 
-    An answer that could not be scored stays failed, since asking again would select on the
-    answer. An item that met only transport faults is open again.
+    A failed call stays failed, since asking again could select on the answer.
     """
     if not isinstance(known, Known):
         raise InputError(
@@ -40,6 +38,5 @@ def known_scores(known: Known, pool: Pool) -> dict[int, Observation]:
     for seen in known.observed:
         if seen.score is not None:
             pool.scale.check(seen.score, f"The known run, {item_label(seen.task, seen.item)!r}")
-        if seen.failure not in TRANSPORT_FAULTS:
-            first.setdefault(pool.positions[seen.task, seen.item], seen)
+        first.setdefault(pool.positions[seen.task, seen.item], seen)
     return first

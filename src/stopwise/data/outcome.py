@@ -8,7 +8,7 @@ from typing import Any
 from stopwise.data.errors import InputError
 
 TRANSPORT_FAULTS = frozenset({"timeout", "connection", "rate_limited", "server", "malformed"})
-"""Failures in which no answer arrived, so that asking again does not select on the answer."""
+"""Failures in which no answer arrived. They alone are retried, as unrelated to the answer."""
 
 
 @dataclass(frozen=True, slots=True)

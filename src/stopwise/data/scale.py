@@ -53,7 +53,7 @@ class Scale:
 
     def interval(self, low: float, high: float) -> tuple[float, float]:
         """Convert a unit interval to the user's units, lower end first."""
-        ends = float(self.from_unit(low)), float(self.from_unit(high))
+        ends = [min(max(float(self.from_unit(end)), self.low), self.high) for end in (low, high)]
         return min(ends), max(ends)
 
     def show(self, score: float) -> str:

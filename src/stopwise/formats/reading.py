@@ -97,7 +97,7 @@ def read_results(
     --------
     >>> results = read_results({"id": ["a", "b"], "old": ["pass", "fail"], "new": ["85%", None]})
     >>> results.table.select("model", "item", "score").rows()
-    [('old', 'a', 1.0), ('old', 'b', 0.0), ('new', 'a', 0.85), ('new', 'b', None)]
+    [('old', 'a', 1.0), ('old', 'b', 0.0), ('new', 'a', 0.85)]
     """
     options = Options.of(
         metric=metric, columns=columns, models=models, items=items, split=split, sheet=sheet

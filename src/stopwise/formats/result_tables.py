@@ -138,8 +138,11 @@ def _wide(cells: Cells, roles: Mapping[str, str], options: Options) -> Found:
     models = asked or _score_like(cells, roles.values())
     if not models:
         raise no_column(cells, "score", ", or give a column of scores for each model")
+    # A grid has a cell for every pair, so an empty one is no sign that the item was asked.
     rows = pl.concat(
-        about.with_columns(model=pl.lit(model), score=score_column(cells, model))
+        about.with_columns(model=pl.lit(model), score=score_column(cells, model)).drop_nulls(
+            "score"
+        )
         for model in models
     )
     left_out = [] if asked else [name for name in others if name not in models]

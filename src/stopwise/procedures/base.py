@@ -102,7 +102,7 @@ class Procedure(ABC, Generic[R_co]):
         failure_score: float | None = None,
     ) -> None:
         self._budget = None if budget is None else check_count("budget", budget)
-        self._confidence = check_between("confidence", confidence, 0, 1)
+        self._confidence = check_between("confidence", confidence, 0.01, 1)
         self._seed = seed_from(rng)
         self._rng = np.random.default_rng(self._seed)
         self._lag = check_count("lag", lag)

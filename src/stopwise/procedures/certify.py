@@ -29,6 +29,8 @@ CertifyMethod = Literal["default", "celeus"]
 
 _DEFAULT_WIDTH = 0.05
 _CELEUS_FLOOR = 0.4
+_TOLERABLE = 0.75
+"""Without a last item, failures that take more of the width make a run all but endless."""
 _AIM_UNDER = 1.05
 """Aiming a little under the width is cheaper than missing the deadline."""
 
@@ -104,8 +106,7 @@ class Certify(OneModelProcedure[CertifyResult]):
             self._use_surrogate()
         if self._width is not None:
             self._check_reach(self._width)
-            # Without a last item, a share near the width would make the run all but endless.
-            self._watch.tolerable = self._goal * (1 if self._design.settles else 0.75)
+            self._watch.tolerable = self._goal * (1 if self._design.settles else _TOLERABLE)
             if self._failure_score is not None:
                 self._watch.tolerable = None
 
@@ -166,6 +167,9 @@ class Certify(OneModelProcedure[CertifyResult]):
             self._finish("width")
         elif self._mean.lost_for_good > self._goal + TOLERANCE:
             self._finish("failures")
+        elif not self._design.settles and self._mean.lost_to_failures > _TOLERABLE * self._goal:
+            # Guided draws can make failures rare among the calls and yet heavy in the mean.
+            self._watch.trip_after(4 * math.log(2 / (1 - self._confidence)) / self._goal**2)
 
     def _aim(self, design: Guided) -> None:
         if self._method != "celeus":

@@ -1,4 +1,4 @@
-"""When failing calls should pause a run."""
+"""When failing calls should pause a run, and what a result says of them."""
 
 from collections import Counter
 
@@ -29,6 +29,10 @@ class FailureWatch:
         self._failures: Counter[str] = Counter()
         self._streak: Counter[str] = Counter()
 
+    def trip_after(self, calls: float) -> None:
+        """Trip, if the model has had this many calls since the run last went on."""
+        self.tripped |= self._calls["model"] >= calls
+
     def note(self, role: str, *, failed: bool) -> None:
         self._calls[role] += 1
         if not failed:
@@ -46,3 +50,14 @@ class FailureWatch:
                 and bdtrc(failures - 1, calls, self.tolerable) < _SURPRISE
             )
         )
+
+
+def rule_for(failure_score: float | None) -> str:
+    """Say how an interval that takes the worst case treats failed calls."""
+    if failure_score is None:
+        return "The interval allows for any score that they might have had."
+    return f"Each counts as {failure_score:g}."
+
+
+def failure_warnings(failed: int, failure_score: float | None) -> tuple[str, ...]:
+    return (f"{failed:,} of the calls failed. {rule_for(failure_score)}",) if failed else ()

@@ -141,7 +141,8 @@ class Runner(Generic[R_co]):
 
     def _accept(self, draw: Draw, reply: Reply) -> None:
         outcome = self._controls.checked(draw, reply)
-        held = outcome.failure in TRANSPORT_FAULTS
+        # A time-out may be a slow answer, and those are often the wrong ones, so it stands.
+        held = outcome.failure in TRANSPORT_FAULTS and outcome.failure != "timeout"
         self._faults_in_a_row[draw.role] = self._faults_in_a_row[draw.role] + 1 if held else 0
         (self._faults if held else self._arrived).append((draw, outcome))
 

@@ -5,6 +5,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
 from stopwise.data.errors import InputError
@@ -13,6 +14,16 @@ from stopwise.data.outcome import Outcome
 from stopwise.procedures.base import Draw
 
 Reply = float | str | Outcome | None
+
+_NAMING_ATTRIBUTES = (
+    "name",
+    "model",
+    "model_name",
+    "model_id",
+    "checkpoint",
+    "path",
+    "fingerprint",
+)
 
 
 class Scorer(ABC):
@@ -56,7 +67,7 @@ Score = Callable[[Any], Reply | Awaitable[Reply]]
 class FunctionScorer(Scorer):
     """The user's plain or async function.
 
-    It is known by its name and the strings bound to it, such as a model's name. Its code is
+    It is known by its name and the strings and paths bound to it, such as a model's. Its code is
     left out, so that a run can go on after a bug in it is mended.
     """
 
@@ -66,7 +77,8 @@ class FunctionScorer(Scorer):
         while isinstance(target, functools.partial):
             target = target.func
         self.name = name or getattr(target, "__qualname__", type(target).__qualname__)
-        self.fingerprint = fingerprint(self.name, _bound_names(function))
+        module = None if name else getattr(target, "__module__", None)
+        self.fingerprint = fingerprint(module, self.name, _bound_names(function))
 
     def __call__(self, item: Any) -> Reply | Awaitable[Reply]:
         return self.function(item)
@@ -80,15 +92,28 @@ def as_scorer(score: Score, role: str = "model") -> Scorer:
     return FunctionScorer(score)
 
 
-def _bound_names(function: object) -> list[str]:
+def _bound_names(function: object, depth: int = 3) -> list[object]:
+    """Collect the names and paths that a callable carries, through partials and decorators."""
+    marks: list[object] = []
     if isinstance(function, functools.partial):
-        bound = [*function.args, *function.keywords.values(), *_bound_names(function.func)]
+        bound = [function.func, *function.args, *function.keywords.values()]
+        marks += [value for value in bound if isinstance(value, int | float)]
     elif inspect.isfunction(function):
-        bound = list(function.__defaults__ or ())
+        code = function.__code__
+        marks.append(function.__qualname__)
+        if code.co_name == "<lambda>":  # It has no name to go by.
+            plain = [value for value in code.co_consts if isinstance(value, str | int | float)]
+            marks += [code.co_code.hex(), code.co_names, plain]
+        bound = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # The variable is not assigned yet.
                 bound.append(cell.cell_contents)
     else:
         owner = getattr(function, "__self__", function)
-        bound = [getattr(owner, name, None) for name in ("name", "model", "fingerprint")]
-    return [value for value in bound if isinstance(value, str)]
+        bound = [getattr(owner, name, None) for name in _NAMING_ATTRIBUTES]
+    for value in bound:
+        if isinstance(value, str | PurePath):
+            marks.append(str(value))
+        elif depth and (inspect.isfunction(value) or isinstance(value, functools.partial | Scorer)):
+            marks += _bound_names(value, depth - 1)
+    return marks

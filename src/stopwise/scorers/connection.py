@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
 from stopwise.data.checks import check_between, check_count
-from stopwise.data.errors import StopwiseError
+from stopwise.data.errors import StopwiseError, warn
 from stopwise.scorers.credentials import DEFAULT_VARIABLE, checked_url, read_key, redacted
 from stopwise.scorers.faults import CallError, Setting, failure_kind, retry_after, wrong_setting
 
@@ -74,6 +74,7 @@ class Connection:
             stop=stop_after_attempt(self._attempts),
             wait=_back_off,
             sleep=self._sleep,
+            before_sleep=_warn_of_timeout,
             reraise=True,
         )
         answer: T = retrying(self._attempt, path, body, read)
@@ -192,6 +193,16 @@ def _worth_retrying(error: BaseException) -> bool:
         and error.is_transport_fault
         and (error.retry_after or 0) <= _LONGEST_RETRY_AFTER
     )
+
+
+def _warn_of_timeout(state: RetryCallState) -> None:
+    error = state.outcome.exception() if state.outcome else None
+    if isinstance(error, CallError) and error.kind == "timeout":
+        warn(
+            "A request timed out and was sent again. If it was the answer that was slow, asking "
+            "again favours quick answers and can bias the result. Raise the time-out, or allow "
+            "one attempt."
+        )
 
 
 def _back_off(state: RetryCallState) -> float:

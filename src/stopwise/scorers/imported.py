@@ -4,12 +4,14 @@ import sys
 import traceback
 from collections.abc import Callable
 from importlib import import_module, invalidate_caches
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from stopwise.data.errors import InputError, StopwiseError, listed
-from stopwise.scorers.base import as_scorer
+from stopwise.data.fingerprint import fingerprint
+from stopwise.scorers.base import FunctionScorer, Scorer
 from stopwise.scorers.credentials import redacted
 
 
@@ -28,7 +30,10 @@ class Imported:
         self._module = path.stem if path.suffix == ".py" else module
         self._target: Callable[..., Any] | None = None
         self.name = f"{self._module}:{self._attribute}"
-        self.fingerprint = f"{self.name}:{as_scorer(self.target).fingerprint}"
+        self._file = path.resolve() if path.suffix == ".py" else None
+        target = self.target
+        scorer = target if isinstance(target, Scorer) else FunctionScorer(target, self.name)
+        self.fingerprint = f"{spec}:{scorer.fingerprint}"
 
     @property
     def target(self) -> Callable[..., Any]:
@@ -48,7 +53,7 @@ class Imported:
         if self._module not in sys.modules:
             invalidate_caches()
         try:
-            return import_module(self._module)
+            return import_module(self._module) if self._file is None else _from_file(self._file)
         except StopwiseError:
             raise
         except (Exception, SystemExit) as error:
@@ -74,6 +79,24 @@ class Imported:
                 f"{self._attribute!r}. It has: {listed(own, most=20) or 'none'}."
             )
         return found
+
+
+def _from_file(path: Path) -> ModuleType:
+    """Import exactly this file, even if a module of its name, from elsewhere, is loaded."""
+    for name in (path.stem, f"{path.stem}_{fingerprint(str(path))}"):
+        if name not in sys.modules:
+            break
+        if Path(getattr(sys.modules[name], "__file__", None) or "").resolve() == path:
+            return sys.modules[name]
+    if not path.is_file() or not (spec := spec_from_file_location(name, path)) or not spec.loader:
+        raise ModuleNotFoundError(name=path.stem)
+    sys.modules[name] = module = module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
 
 
 def _place(error: BaseException) -> str:

@@ -10,6 +10,8 @@ from stopwise.data.outcome import Outcome
 from stopwise.data.results import Results, of_models
 from stopwise.scorers.base import Scorer
 
+_UNSCORED = Outcome(failure="unscored", message="no score was recorded")
+
 
 class Replay(Scorer):
     """Answers with one model's recorded results on `items`. Repeats are averaged.
@@ -28,29 +30,27 @@ class Replay(Scorer):
         own = of_models(results, [self.name])
         rows = (
             matched_rows(own, items)
-            .drop_nulls("score")
             .group_by("position", "variant")
             .agg(pl.col("score").mean(), pl.col("response").first())
             .sort("position", "variant")
         )
-        if rows.is_empty():
+        if rows["score"].null_count() == len(rows):
             raise no_match(own, items)
         self._recorded = {
-            (items[at].task, items[at].id, variant): Outcome(score, response=response)
+            (items[at].task, items[at].id, variant): (
+                _UNSCORED if score is None else Outcome(score, response=response)
+            )
             for at, variant, score, response in rows.iter_rows()
         }
         self.fingerprint = fingerprint(
-            self.name, [(key, round(o.score or 0, 12)) for key, o in self._recorded.items()]
+            self.name, [(key, o.score and round(o.score, 12)) for key, o in self._recorded.items()]
         )
 
     def __call__(self, item: Item) -> Outcome:
-        return self._lookup(item) or Outcome(failure="unscored", message="no score was recorded")
+        return self.recorded(item) or _UNSCORED
 
-    def covers(self, item: Item) -> bool:
-        """Whether a score was recorded for this item."""
-        return self._lookup(item) is not None
-
-    def _lookup(self, item: Item) -> Outcome | None:
+    def recorded(self, item: Item) -> Outcome | None:
+        """Return the item's outcome, which may be a failure, or None if it was never asked."""
         wordings = (None, ORIGINAL) if item.variant in (None, ORIGINAL) else (item.variant,)
         found = (self._recorded.get((item.task, item.id, wording)) for wording in wordings)
         return next(filter(None, found), None)

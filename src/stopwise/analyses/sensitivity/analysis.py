@@ -21,7 +21,7 @@ from stopwise.data.results import Results, check_range
 from stopwise.data.scale import Scale
 
 _HAS_SCORE = pl.col("score").is_not_null()
-_FEW_TEMPLATES = 5
+_FEW_TEMPLATES = 20
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ def _warnings(cells: list[AbilityCell], used: pl.DataFrame, unused: pl.DataFrame
         yield f"No rewording is scored for {listed(names)}, which the results leave out."
     if any(cell.templates is not None and cell.templates < _FEW_TEMPLATES for cell in cells):
         yield (
-            f"Some tasks have fewer than {_FEW_TEMPLATES} templates, which says little about other "
-            "wordings and makes intervals wide. If each item's phrasings were written for it "
-            "alone, say so: shared_templates=False, --no-shared-templates."
+            f"Some tasks have fewer than {_FEW_TEMPLATES} templates. Intervals cannot allow for "
+            "a rare wording, not among them, that breaks a model. If each item's phrasings were "
+            "written for it alone, say so: shared_templates=False, --no-shared-templates."
         )

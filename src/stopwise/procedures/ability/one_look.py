@@ -59,6 +59,8 @@ class OneLookPlan(TracedPlan):
     def __init__(self, pool: Pool, sample: Sample, rng: np.random.Generator) -> None:
         super().__init__(pool)
         self._sample, self._rng = sample, rng
+        # What a pilot leaves unused depends on what it saw, so later calls must not keep to that.
+        self.fresh = not sample.neyman
         cost = visit_cost(sample.per_item, originals=sample.originals, neyman=sample.neyman)
         count = sample.budget // cost
         if not count:

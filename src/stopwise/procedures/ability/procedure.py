@@ -27,6 +27,7 @@ from stopwise.procedures.ability.plan import Plan, Slot
 from stopwise.procedures.ability.result import AbilityResult, PhrasingScore
 from stopwise.procedures.base import Draw, Procedure, Rng, seed_from
 from stopwise.procedures.certify import Certify
+from stopwise.procedures.failure_watch import failure_warnings
 from stopwise.procedures.pooled import PooledOptions, PooledProcedure
 
 AbilityMethod = Literal["default", "cba", "laat"]
@@ -127,11 +128,7 @@ class Ability(PooledProcedure[AbilityResult]):
         fields = self._common_fields() | self._plan.fields()
         fields["full_run"] = self._phrasings.count(self._pool.items)
         warnings = [*self._phrasings.warnings, *fields.pop("warnings", ())]
-        if fields["failed"] and self._failure_score is None:
-            warnings.append(
-                f"{fields['failed']:,} of the calls failed. "
-                "The interval allows for any score that they might have had."
-            )
+        warnings += failure_warnings(fields["failed"], self._failure_score)
         return AbilityResult(
             **fields,
             **{name: self._design[name] for name in ("method", "over", "width")},

@@ -76,6 +76,8 @@ class AbilityResult(IntervalResult):
     latent: LatentAbility | None = None
 
     def _headline(self) -> str:
+        if all(phrasing.score is None for phrasing in self.scores):
+            return "No estimate: no call has given a score."
         return f"Over phrasings, the score is {self._score_and_interval()}."
 
     def _facts(self) -> list[tuple[str, str]]:

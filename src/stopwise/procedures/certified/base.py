@@ -26,6 +26,7 @@ from stopwise.procedures.certified.designs import (
 )
 from stopwise.procedures.certified.ledger import ScoreRange
 from stopwise.procedures.certified.running_mean import RunningMean
+from stopwise.procedures.failure_watch import failure_warnings
 from stopwise.procedures.pooled import PooledProcedure
 
 _REFIT_GROWTH = 1.25
@@ -125,12 +126,6 @@ class CertifiedProcedure(PooledProcedure[R_co]):
         """Fill the fields of `IntervalResult`."""
         low, high = self._in_user_units(*self._mean.interval)
         fields = self._common_fields()
-        warnings = []
-        if fields["failed"] and self._failure_score is None:
-            warnings.append(
-                f"{fields['failed']:,} of the calls failed. "
-                "The interval allows for any score that they might have had."
-            )
         return fields | {
             "promise": "certified",
             "estimate": self._in_user_units(self._mean.estimate, self._mean.estimate)[0],
@@ -138,7 +133,7 @@ class CertifiedProcedure(PooledProcedure[R_co]):
             "high": high,
             "over": self._over,
             "trace": tuple(self._steps),
-            "warnings": tuple(warnings),
+            "warnings": failure_warnings(fields["failed"], self._failure_score),
         }
 
 

@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stopwise.bounds.betting import ROUNDING
 from stopwise.procedures.certified.designs import Frame
-
-_ROUNDING = 1e-11
-"""More than running sums can drift, so that a mean right on a bound is not cut off."""
 
 
 class ScoreRange(NamedTuple):
@@ -54,8 +52,6 @@ class Ledger:
     def bounds(self) -> ScoreRange:
         """The least and the most that the run's mean can be; a guess once every item is seen."""
         if self._left:
-            return ScoreRange(
-                float(self._bounds[0]) - _ROUNDING, float(self._bounds[1]) + _ROUNDING
-            )
+            return ScoreRange(float(self._bounds[0]) - ROUNDING, float(self._bounds[1]) + ROUNDING)
         relative = self._frame.weights / self._frame.weights.max()
         return ScoreRange(*(math.fsum(relative * s) / math.fsum(relative) for s in self._scores.T))

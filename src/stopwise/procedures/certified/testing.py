@@ -9,6 +9,7 @@ import numpy as np
 
 from stopwise.bounds.bets import MixtureBets
 from stopwise.bounds.betting import ConfidenceSequence, grid, leaning_to
+from stopwise.data.errors import InputError
 
 _CELLS = 500
 _WIDEST_GAP = 0.16
@@ -23,6 +24,10 @@ def sequence_for_test(
     down to about the least that one full run can show. With `one_sided`, each of the two
     verdicts may err with probability `alpha`, since only one of them can be wrong.
     """
+    if any(0 < abs(pivot - landmark) < 1e-8 for landmark in (0, 0.5 if unit < 1 else 0, 1)):
+        raise InputError(
+            "The threshold or margin is lost in so wide a score range. Narrow the range."
+        )
     halvings = max(2, math.ceil(math.log2(_WIDEST_GAP * math.sqrt(items) / 0.7)))
     gaps = unit * _WIDEST_GAP / 2.0 ** np.arange(halvings + 1)
     candidates = grid(_CELLS, [pivot - widening, pivot + widening])

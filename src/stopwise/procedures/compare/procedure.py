@@ -10,7 +10,7 @@ import numpy as np
 
 from stopwise.beliefs.forecast import Forecast, Forecaster
 from stopwise.bounds.betting import TOLERANCE, ConfidenceSequence
-from stopwise.bounds.independent import betting_interval
+from stopwise.bounds.independent import lower_end
 from stopwise.data.checks import check_between, check_count
 from stopwise.data.items import Item
 from stopwise.data.outcome import Outcome
@@ -34,7 +34,8 @@ class Compare(CertifiedProcedure[CompareResult]):
     """The ask/tell form of `stopwise.compare`, which describes the options.
 
     Each item is drawn for the role ``"model"``, the new one, and then for ``"against"``, the
-    old one. `recorded` maps a role to its scores in item order, and that role is not asked.
+    old one. `recorded` maps a role to its scores in item order, None where it was not asked,
+    and that role gets no draws.
     """
 
     _verb = "compare"
@@ -59,7 +60,7 @@ class Compare(CertifiedProcedure[CompareResult]):
         )  # fmt: skip
         self._margin = check_between("margin", margin, 0, self._scale.span, ends=True)
         self._pivot = _difference(0.0, self._margin / self._scale.span)
-        self._fixed = self._recorded.unit_scores(self._pool)
+        self._fixed = self._recorded.unit_scores(self._pool, self._failure_score)
         self._live = [role for role in ROLES if role not in self._fixed]
         self._step_cost = max(len(self._live), 1)
         self._budget = check_count(
@@ -79,22 +80,20 @@ class Compare(CertifiedProcedure[CompareResult]):
         fields = self._interval_fields()
         fields["full_run"] = len(self._live) * len(self._pool)
         fields |= {"verdict": self._verdict} if self._live else self._in_one_look()
-        if fields["verdict"] == "not_worse":
+        if fields["verdict"] in ("not_worse", "worse"):
             lower_is_better = self._scale.lower_is_better
-            limit = self._margin if lower_is_better else -self._margin
-            fields |= on_side_of(limit, fields, above=not lower_is_better)
-        if self._recorded.lacking:
-            fields["warnings"] += (
-                f"{self._recorded.lacking:,} items have no recorded score, so the comparison is "
-                f"of the other {len(self._pool):,}.",
-            )
+            limit = self._margin if lower_is_better else 0 - self._margin
+            above = (fields["verdict"] == "worse") == lower_is_better
+            fields |= on_side_of(limit, fields, above=above)
+        fields["warnings"] += tuple(self._recorded.warnings(self._pool, self._failure_score))
         changes = item_changes(self._pairs, self._scale)
         return CompareResult(**fields, **changes, method="default", margin=self._margin)
 
     def _possible_differences(self) -> Frame:
-        zeros, ones = np.zeros(len(self._pool)), np.ones(len(self._pool))
-        floors = _difference(self._fixed.get(NEW, zeros), self._fixed.get(OLD, ones))
-        ceilings = _difference(self._fixed.get(NEW, ones), self._fixed.get(OLD, zeros))
+        unknown = np.full(len(self._pool), np.nan)
+        new, old = (self._fixed.get(role, unknown) for role in ROLES)
+        floors = _difference(np.nan_to_num(new, nan=0), np.nan_to_num(old, nan=1))
+        ceilings = _difference(np.nan_to_num(new, nan=1), np.nan_to_num(old, nan=0))
         return Frame(self._pool.weights, floors, ceilings)
 
     @cached_property
@@ -105,7 +104,10 @@ class Compare(CertifiedProcedure[CompareResult]):
         return forecasters
 
     def _forecast(self) -> Forecast:
-        sides = {role: Forecast(scores, 0 * scores) for role, scores in self._fixed.items()}
+        sides = {
+            role: Forecast(np.nan_to_num(scores, nan=0.5), np.isnan(scores) / 4)
+            for role, scores in self._fixed.items()
+        }
         sides |= {role: forecaster.forecast() for role, forecaster in self._forecasters.items()}
         new, old = sides[NEW], sides[OLD]
         return Forecast(_difference(new.mean, old.mean), (new.variance + old.variance) / 4)
@@ -118,8 +120,6 @@ class Compare(CertifiedProcedure[CompareResult]):
     def _apply(self, draw: Draw, outcome: Outcome, score: float | None) -> None:
         if score is not None:
             self._forecasters[draw.role].observe(self._position(draw), score)
-        if outcome.failure is not None and self._failure_score is not None:
-            outcome = replace(outcome, score=self._failure_score, failure=None)
         self._half_pair[draw.role] = outcome
         if draw.notes:
             new, old = (
@@ -131,8 +131,12 @@ class Compare(CertifiedProcedure[CompareResult]):
 
     def _complete_pair(self, item: Item) -> tuple[Outcome, Outcome]:
         sides, self._half_pair = self._recorded.on(item) | self._half_pair, {}
-        self._pairs[item].append((sides[NEW], sides[OLD]))
-        return sides[NEW], sides[OLD]
+        new, old = (
+            replace(side, score=self._failure_score, failure=None) if side.failure else side
+            for side in (sides[NEW], sides[OLD])
+        )
+        self._pairs[item].append((new, old))
+        return new, old
 
     def _make_sequence(self, alpha: float) -> ConfidenceSequence:
         # Without a margin, "better" and "worse" are both false for equal models.
@@ -165,10 +169,12 @@ class Compare(CertifiedProcedure[CompareResult]):
 
     def _in_one_look(self) -> dict[str, Any]:
         """Analyse two recorded sides on all items at once, so that no seed enters the answer."""
-        weights, differences = self._frame.weights, self._frame.floors
-        low = high = mean = round(float(weights @ differences), 14)
+        weights, floors, ceilings = self._frame
+        low, high = (round(float(weights @ ends), 14) for ends in (floors, ceilings))
+        mean = (low + high) / 2
         if self._over != "run":
-            low, high = betting_interval(differences, weights, 1 - self._confidence)
+            tail = (1 - self._confidence) / 2
+            low, high = lower_end(floors, weights, tail), 1 - lower_end(1 - ceilings, weights, tail)
         limit = self._pivot - TOLERANCE
         verdict = self._verdict_from(low > _EQUAL + TOLERANCE, low >= limit, high < limit)
         low, high = self._in_user_units(low, high)

@@ -1,7 +1,6 @@
 """Sides of a comparison whose scores are already known."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from stopwise.data.errors import InputError, check_choice
 from stopwise.data.items import Item, item_label
 from stopwise.data.outcome import Outcome, as_outcome
 from stopwise.data.pool import Pool
+from stopwise.procedures.failure_watch import rule_for
 
 NEW, OLD = ROLES = ("model", "against")
 
@@ -17,7 +17,11 @@ Recorded = Mapping[str, Sequence[float | Outcome | None]]
 
 
 class RecordedSides:
-    """For each recorded role, an outcome for each item. Failed and missing ones have no score."""
+    """Each recorded role's outcomes. An item that it was never asked is left out.
+
+    One that it was asked and has no score for is a failed call. Leaving that out too would
+    flatter a model whose wrong answers are the ones that fail.
+    """
 
     def __init__(self, recorded: Recorded, items: Sequence[Item]) -> None:
         self._outcomes: dict[str, dict[Item, Outcome]] = {}
@@ -26,25 +30,42 @@ class RecordedSides:
             if len(scores) != len(items):
                 raise InputError(
                     f"The {role} has {len(scores)} recorded scores for {len(items)} items. "
-                    "Give one for each, None where it is unknown."
+                    "Give one for each, None where it was not asked."
                 )
-            self._outcomes[role] = dict(zip(items, map(as_outcome, scores), strict=True))
-        self.lacking = sum(not self.cover(item) for item in items)
-        if recorded and self.lacking == len(items):
-            raise InputError("The two sides share no scored item. Compare runs of the same items.")
+            asked = (pair for pair in zip(items, scores, strict=True) if pair[1] is not None)
+            self._outcomes[role] = {item: as_outcome(score) for item, score in asked}
+        self._lacking = sum(not self.cover(item) for item in items)
+        if recorded and self._lacking == len(items):
+            raise InputError("The two sides share no item. Compare runs of the same items.")
 
     def cover(self, item: Item) -> bool:
-        return all(side[item].score is not None for side in self._outcomes.values())
+        return all(item in side for side in self._outcomes.values())
 
     def on(self, item: Item) -> dict[str, Outcome]:
         return {role: side[item] for role, side in self._outcomes.items()}
 
-    def unit_scores(self, pool: Pool) -> dict[str, Floats]:
-        scores: dict[str, Any] = {}
+    def unit_scores(self, pool: Pool, failure_score: float | None) -> dict[str, Floats]:
+        """Return each role's scores; NaN for a failed call, unless a score is fixed for those."""
+        scores = {}
         for role, side in self._outcomes.items():
-            scores[role] = [side[item].score for item in pool.items]
-            for item, score in zip(pool.items, scores[role], strict=True):
-                pool.scale.check(
-                    score, f"The recorded {role} on {item_label(item.task, item.id)!r}"
-                )
-        return {role: pool.scale.to_unit(np.array(values)) for role, values in scores.items()}
+            for item in pool.items:
+                if (score := side[item].score) is not None:
+                    label = item_label(item.task, item.id)
+                    pool.scale.check(score, f"The recorded {role} on {label!r}")
+            raw = [failure_score if side[i].failure else side[i].score for i in pool.items]
+            scores[role] = pool.scale.to_unit(np.array(raw, dtype=float))
+        return scores
+
+    def warnings(self, pool: Pool, failure_score: float | None) -> list[str]:
+        notes = []
+        if self._lacking:
+            notes.append(
+                f"{self._lacking:,} items have no recorded result, so the comparison is of the "
+                f"other {len(pool):,}. If those were picked, it says little about the rest."
+            )
+        sides = self._outcomes.values()
+        if failed := sum(side[item].score is None for side in sides for item in pool.items):
+            notes.append(
+                f"{failed:,} of the recorded calls have no score. {rule_for(failure_score)}"
+            )
+        return notes

@@ -8,7 +8,8 @@ import numpy as np
 from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.prior import Prior
 from stopwise.beliefs.quadrature import Positions
-from stopwise.bounds.one_look import OneLookInterval, hoeffding_margin
+from stopwise.bounds.independent import hoeffding_radius
+from stopwise.bounds.one_look import OneLookInterval
 from stopwise.data.pool import Over
 from stopwise.procedures.estimate.estimator import Interval
 
@@ -34,9 +35,11 @@ class RandomSample:
         self._weights, self._over, self._confidence = weights, over, confidence
         self._known = np.full(len(weights), np.nan)
         self._known[list(known)] = np.array(list(known.values()), dtype=float)
+        self._has_known = bool(known)
         self._replacing = over == "reruns" and not known
         self._open = np.ones(len(weights), dtype=bool)
         self._open[list(known)] = False
+        self._failed_before = ~self._open & np.isnan(self._known)
         self._unknown_weight = weights * self._open
         self._size = budget if self._replacing else min(budget, int(self._open.sum()))
         self._outcomes: list[tuple[int, float]] = []
@@ -87,13 +90,17 @@ class RandomSample:
         weights = self._weights[group] / self._weights[group].sum()
         known = self._known[group]
         independent = self._replacing or (
-            self._over == "population" and _are_equal(weights) and np.isnan(self._known).all()
+            self._over == "population" and _are_equal(weights) and not self._has_known
         )
-        if independent or self._over == "run":
-            return _SampleMean(weights, known, size, self._confidence, independent=independent)
-        # Half the error goes to the mean of one run, and half to that run's own luck.
-        level = (1 + self._confidence) / 2
-        return _SampleMean(weights, known, size, level, margin=hoeffding_margin(weights, level))
+        level, margin = self._confidence, 0.0
+        if not independent and self._over != "run":
+            # Half the error goes to the mean of one run, and half to that run's own luck.
+            level = (1 + level) / 2
+            margin = hoeffding_radius(weights, 1 - level)
+        mean = _SampleMean(weights, known, size, level, independent=independent, margin=margin)
+        for position in np.flatnonzero(self._failed_before[group]).tolist():
+            mean.hide(position)
+        return mean
 
 
 class _SampleMean:
@@ -106,8 +113,8 @@ class _SampleMean:
         size: int,
         confidence: float,
         *,
-        independent: bool = False,
-        margin: float = 0.0,
+        independent: bool,
+        margin: float,
     ) -> None:
         self._weights, self._known = weights, known
         self._independent, self._margin = independent, margin
@@ -123,10 +130,16 @@ class _SampleMean:
     def add(self, position: int, score: float) -> None:
         if math.isnan(score):
             self._bounds.skip()
+            # Unless all weigh the same, the items that are left cannot stand for a lost one.
+            if not self._independent and not _are_equal(self._weights):
+                self.hide(position)
             return
         self._bounds.add(score, 0 if self._independent else self._weights[position] / self._unknown)
         self._sampled.append(position)
         self._scores.append(score)
+
+    def hide(self, position: int) -> None:
+        self._bounds.hide(self._weights[position] / self._unknown)
 
     def interval(self, predicted: Floats) -> Interval:
         low = self._settled + self._unknown * self._bounds.low

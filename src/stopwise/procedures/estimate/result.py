@@ -54,8 +54,8 @@ class EstimateResult(IntervalResult):
         if math.isnan(self.estimate):
             return "No estimate: no call has given a score."
         if self.low == self.high and self.over == "run":
-            return f"Score: {self._scale.show(self.estimate)}"
-        return f"Score: about {self._score_and_interval()}"
+            return f"The score is {self._scale.show(self.estimate)}."
+        return f"The score is about {self._score_and_interval()}."
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = super()._facts()
