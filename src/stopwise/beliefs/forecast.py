@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.prior import Prior
+from stopwise.data.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from stopwise.data.arrays import Floats, Indices
 
 _TREES = 8
 _MOST_ROWS = 600
@@ -20,7 +20,7 @@ _INACTIVE = -1.0
 
 class _Tree:
     def __init__(
-        self, rows: Array, weights: Array, means: Array, choices: dict[int, int], seed: int
+        self, rows: Floats, weights: Floats, means: Floats, choices: dict[int, int], seed: int
     ) -> None:
         from sklearn import config_context
         from sklearn.tree import DecisionTreeClassifier
@@ -45,11 +45,11 @@ class _Tree:
         hits, misses = (np.bincount(leaves, half, size) for half in halves.reshape(2, -1))
         self.log_odds = np.log((hits + 0.5) / (misses + 0.5))
 
-    def leaves(self, rows: Array) -> NDArray[np.intp]:
-        found: NDArray[np.intp] = self._tree.apply(self._features(rows))
+    def leaves(self, rows: Floats) -> Indices:
+        found: Indices = self._tree.apply(self._features(rows))
         return found
 
-    def _features(self, rows: Array) -> NDArray[np.float32]:
+    def _features(self, rows: Floats) -> NDArray[np.float32]:
         features = rows.astype(np.float32, order="C")
         for column, order in self._orders.items():
             features[:, column] = order[_positions(rows[:, column], len(order) - 1)]
@@ -69,7 +69,7 @@ class Forest:
     def __len__(self) -> int:
         return len(self._trees)
 
-    def renew(self, rows: Array, draws: Array, totals: Array) -> None:
+    def renew(self, rows: Floats, draws: Floats, totals: Floats) -> None:
         """Replace the oldest tree by one grown on a sample of the rows, which come oldest first."""
         seen = np.flatnonzero(draws)
         if not len(seen):
@@ -83,20 +83,20 @@ class Forest:
         means = totals[seen] / draws[seen]
         self._trees.append(_Tree(_filled(rows[seen]), weights, means, self._choices, seed))
 
-    def leaves(self, rows: Array) -> NDArray[np.intp]:
+    def leaves(self, rows: Floats) -> Indices:
         """Return the leaf of each row in each tree, trees first."""
         filled = _filled(rows)
         leaves = [tree.leaves(filled) for tree in self._trees]
         return np.array(leaves, dtype=np.intp).reshape(len(self), len(rows))
 
-    def log_odds(self, leaves: NDArray[np.intp]) -> Array:
+    def log_odds(self, leaves: Indices) -> Floats:
         """Predict the log-odds of the mean of the rows in these leaves."""
         total = np.zeros(leaves.shape[1])
         for tree, found in zip(self._trees, leaves, strict=True):
             total += tree.log_odds[found]
         return total / max(1, len(self))
 
-    def smoothed_log_odds(self, rows: Array, blur: float) -> Array:
+    def smoothed_log_odds(self, rows: Floats, blur: float) -> Floats:
         """Predict from around each row, which favours the middle of a region over its edges."""
         filled, total = _filled(rows), np.zeros(len(rows))
         for tree in self._trees:
@@ -106,7 +106,7 @@ class Forest:
             total += tree.log_odds[leaves].reshape(2, -1).mean(axis=0)
         return total / max(1, len(self))
 
-    def company(self, leaves: NDArray[np.intp], others: NDArray[np.intp], weights: Array) -> Array:
+    def company(self, leaves: Indices, others: Indices, weights: Floats) -> Floats:
         """Sum the weights of the `others` that share a row's leaf, on average over the trees."""
         total = np.zeros(leaves.shape[1])
         for tree, found, theirs in zip(self._trees, leaves, others, strict=True):
@@ -114,16 +114,16 @@ class Forest:
         return total / max(1, len(self))
 
 
-def _filled(rows: Array) -> Array:
+def _filled(rows: Floats) -> Floats:
     return np.where(np.isnan(rows), _INACTIVE, rows)
 
 
-def _positions(column: Array, count: int) -> NDArray[np.intp]:
+def _positions(column: Floats, count: int) -> Indices:
     return np.where(column < 0, count, column * count).astype(np.intp)
 
 
-def _value_means(column: Array, count: int, means: Array) -> Array:
+def _value_means(column: Floats, count: int, means: Floats) -> Floats:
     positions = _positions(column, count)
     totals = np.bincount(positions, means, count + 1) + means.mean()
-    shrunk: Array = totals / (np.bincount(positions, minlength=count + 1) + 1)
+    shrunk: Floats = totals / (np.bincount(positions, minlength=count + 1) + 1)
     return shrunk

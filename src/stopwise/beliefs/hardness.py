@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logit, rel_entr
 
-Array = NDArray[np.float64]
+from stopwise.data.arrays import Floats
 
 _LOG_ODDS_BELOW = np.array([-5.0, -3.5, -2.3, -1.4, -0.8, -0.4, -0.1])
 _SHARES_ABOVE = np.array([0.06, 0.17, 0.33, 0.55, 0.75, 0.9, 0.98])
@@ -22,10 +21,10 @@ _DOUBT = 0.03
 
 @dataclass(frozen=True)
 class _Grid:
-    means: Array
-    log_hit: Array
-    log_miss: Array
-    summaries: Array
+    means: Floats
+    log_hit: Floats
+    log_miss: Floats
+    summaries: Floats
     """Each mean, whether it is above the threshold, its growth, and the square of that."""
 
 
@@ -39,9 +38,9 @@ def _grid(threshold: float) -> _Grid:
     )
 
 
-def means_above(threshold: float) -> Array:
+def means_above(threshold: float) -> Floats:
     """Return the alternatives to the threshold that beliefs and bets are spread over."""
-    means: Array = threshold + (1 - threshold) * _SHARES_ABOVE
+    means: Floats = threshold + (1 - threshold) * _SHARES_ABOVE
     return means
 
 
@@ -58,11 +57,11 @@ class Hardness:
         The same with each mean weighted by its growth: what it will be if things go well.
     """
 
-    def __init__(self, prior: Array, threshold: float, draws: float, total: float) -> None:
+    def __init__(self, prior: Floats, threshold: float, draws: float, total: float) -> None:
         self._grid = grid = _grid(threshold)
         fit = total * grid.log_hit + (draws - total) * grid.log_miss
         weights = prior * np.exp(fit - fit.max())
-        self.probabilities: Array = weights / weights.sum()
+        self.probabilities: Floats = weights / weights.sum()
         self.mean: float
         self.chance: float
         self.growth: float
@@ -76,7 +75,7 @@ class Hardness:
         chance = float(self.probabilities @ np.minimum(self._grid.summaries[2] / least, 1))
         return chance / max(1 - chance, 1e-9)
 
-    def bet_weights(self) -> Array:
+    def bet_weights(self) -> Floats:
         """Weigh `means_above` by belief, leaving a little on each in case the belief is wrong."""
         return self.probabilities[_ABOVE] / self.chance + _DOUBT / len(_SHARES_ABOVE)
 
@@ -89,12 +88,12 @@ class LearnedPrior:
 
     def __init__(self, chance: float) -> None:
         below, above = len(_LOG_ODDS_BELOW), len(_SHARES_ABOVE)
-        self._start: Array = np.repeat([(1 - chance) / below, chance / above], [below, above])
+        self._start: Floats = np.repeat([(1 - chance) / below, chance / above], [below, above])
         self._learned = self._start
         self._seen = 0
 
     @property
-    def probabilities(self) -> Array:
+    def probabilities(self) -> Floats:
         return (1 - _DOUBT) * self._learned + _DOUBT * self._start
 
     def learn(self, posterior: Hardness) -> None:

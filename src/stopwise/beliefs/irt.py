@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, logit
 
-Floats = NDArray[np.float64]
+from stopwise.data.arrays import Floats
+
 Singles = NDArray[np.float32]
 
 _SWEEPS = 7

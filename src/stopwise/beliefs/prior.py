@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainc, expit
 
-from stopwise.beliefs.irt import Floats, ItemResponse, fit_item_response
+from stopwise.beliefs.irt import ItemResponse, fit_item_response
 from stopwise.beliefs.quadrature import LinearScores, prior_stretch
+from stopwise.data.arrays import Floats
 
 # Prior deviations, in logits, of the ways in which a new model departs from the average past one.
 _LEAST_ABILITY_SD = 1.5

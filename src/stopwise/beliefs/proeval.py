@@ -5,10 +5,9 @@ from __future__ import annotations
 import warnings
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.quadrature import LinearScores
+from stopwise.data.arrays import Floats, Indices
 
 NOISE = 0.3
 
@@ -25,7 +24,7 @@ def score_features(sources: Floats) -> LinearScores:
     return LinearScores.standard(mean, loadings, np.full(len(mean), NOISE))
 
 
-def cluster_mates(scores: Floats, target: int) -> NDArray[np.intp]:
+def cluster_mates(scores: Floats, target: int) -> Indices:
     """Return the other models in the cluster of model `target`.
 
     `scores` is models by items, from other benchmarks. The principal components that explain

@@ -5,11 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stopwise.beliefs.irt import Floats
-
-Positions = NDArray[np.intp]
+from stopwise.data.arrays import Floats, Indices
 
 _PRIOR_DEGREES = 4.0
 # Scores that the features separate perfectly would otherwise stretch the prior without end.
@@ -37,7 +34,7 @@ class LinearScores:
         rank = loadings.shape[1]
         return cls(mean, loadings, noise, np.zeros(rank), np.eye(rank))
 
-    def take(self, positions: Positions) -> LinearScores:
+    def take(self, positions: Indices) -> LinearScores:
         """Return the process over these items alone."""
         return replace(
             self,
@@ -64,7 +61,7 @@ class LinearScores:
         variance = loading @ self.covariance @ loading
         return float(weights @ self.mean + loading @ self.shift), max(float(variance), 0.0)
 
-    def variance_reduction(self, weights: Floats, candidates: Positions, *, exact: bool) -> Floats:
+    def variance_reduction(self, weights: Floats, candidates: Indices, *, exact: bool) -> Floats:
         """Return how much each candidate's score would lower the weighted sum's variance.
 
         This is Cov(sum, score)² / Var(score). With `exact`, the sum includes the errors, so a

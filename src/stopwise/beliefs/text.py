@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from stopwise.beliefs.irt import Floats, fit_item_response
+from stopwise.beliefs.irt import fit_item_response
 from stopwise.beliefs.prior import Prior
 from stopwise.beliefs.proeval import NOISE
 from stopwise.beliefs.quadrature import LinearScores
+from stopwise.data.arrays import Floats
 
 Vectors = NDArray[np.floating[Any]]
 Labels = NDArray[np.integer[Any]]

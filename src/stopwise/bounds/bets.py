@@ -9,10 +9,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-Floats = NDArray[np.float64]
+from stopwise.data.arrays import Floats
 
 _WORST_LOSS = 0.95
 """The most of an account that any possible signal may take."""

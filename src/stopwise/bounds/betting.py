@@ -19,7 +19,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from stopwise.bounds.bets import Bets, Floats, Outlook
+from stopwise.bounds.bets import Bets, Outlook
+from stopwise.data.arrays import Floats
 
 ROUNDING = 1e-11
 """More than running sums can drift, so that a mean right on a certain bound is not cut off."""

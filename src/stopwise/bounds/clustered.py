@@ -4,11 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betaincinv, ndtri, stdtrit
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from stopwise.data.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)

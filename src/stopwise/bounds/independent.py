@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import logsumexp
 
-from stopwise.bounds.bets import Floats
+from stopwise.data.arrays import Floats
 
 
 def hoeffding_radius(weights: Floats, alpha: float) -> float:

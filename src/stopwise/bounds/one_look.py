@@ -6,8 +6,9 @@ import math
 
 import numpy as np
 
-from stopwise.bounds.bets import Bets, Floats, Outlook, replicating_bet
+from stopwise.bounds.bets import Bets, Outlook, replicating_bet
 from stopwise.bounds.betting import ROUNDING, ConfidenceSequence
+from stopwise.data.arrays import Floats
 
 # Evenly spaced in arcsine, so that the grid is finest near 0 and 1, where intervals are short.
 _GRID = np.sin(np.linspace(0, np.pi / 2, 2001)) ** 2

@@ -9,9 +9,8 @@ By Ville's inequality that happens with probability at most alpha.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from stopwise.data.arrays import Floats
 
 
 class Wager:
@@ -30,7 +29,7 @@ class Wager:
         What the stakes have become. At 1, the claim is proved.
     """
 
-    def __init__(self, threshold: float, alternatives: Array) -> None:
+    def __init__(self, threshold: float, alternatives: Floats) -> None:
         self.threshold = threshold
         self.principal = self.wealth = 0.0
         self._bets = (alternatives - threshold) / (threshold * (1 - threshold))
@@ -49,7 +48,7 @@ class Wager:
         """Bound from below how many more draws the present stakes need."""
         return math.log(self.wealth) / math.log(self.threshold) if self.wealth else math.inf
 
-    def _add(self, amount: float, weights: Array) -> None:
+    def _add(self, amount: float, weights: Floats) -> None:
         self._shares += amount / weights.sum() * weights
         self.principal += amount
         self.wealth = float(self._shares.sum())
@@ -61,7 +60,7 @@ class Purse:
     def __init__(self, alpha: float) -> None:
         self.balance = alpha
 
-    def stake(self, wager: Wager, amount: float, weights: Array) -> None:
+    def stake(self, wager: Wager, amount: float, weights: Floats) -> None:
         """Move up to `amount` to a wager, split over its alternatives by `weights`.
 
         Both may depend on every draw observed so far, and on none that is still to come.

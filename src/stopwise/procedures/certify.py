@@ -10,9 +10,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from stopwise.beliefs.forecast import Forecast
-from stopwise.bounds.bets import CeleusBets, DeadlineBets, Floats
+from stopwise.bounds.bets import CeleusBets, DeadlineBets
 from stopwise.bounds.betting import TOLERANCE, ConfidenceSequence, grid
 from stopwise.bounds.independent import hoeffding_radius
+from stopwise.data.arrays import Floats
 from stopwise.data.checks import check_between
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.items import Item

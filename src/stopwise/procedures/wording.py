@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from stopwise.analyses.topics import Topics, find_topics
-from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.text import Tuned, Vectors, raw_features, tune
+from stopwise.data.arrays import Floats
 from stopwise.data.embedder import Embedder, Embeddings
 from stopwise.data.examples import Examples
 from stopwise.data.items import Items

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError, listed
-from stopwise.spaces.parameters import Array, Levels, Parameter
+from stopwise.spaces.parameters import Levels, Parameter
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Clause:
     low: float = -math.inf
     high: float = math.inf
 
-    def holds(self, points: Array) -> NDArray[np.bool_]:
+    def holds(self, points: Floats) -> NDArray[np.bool_]:
         """Test each row. A clause on an inactive parameter does not hold."""
         codes = points[:, self.column]
         if self.codes:
@@ -30,7 +31,7 @@ class Clause:
         return (codes >= self.low) & (codes <= self.high)
 
 
-def all_hold(clauses: tuple[Clause, ...], points: Array) -> NDArray[np.bool_]:
+def all_hold(clauses: tuple[Clause, ...], points: Floats) -> NDArray[np.bool_]:
     holds = np.ones(len(points), dtype=bool)
     for clause in clauses:
         holds &= clause.holds(points)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError, listed
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item, Items, item_label
 from stopwise.spaces.config import Config
-from stopwise.spaces.parameters import Array, Choice, Levels
+from stopwise.spaces.parameters import Choice, Levels
 from stopwise.spaces.space import Space
 
 _OWN_COLUMNS = ("task", "variant", "id", "answer")
@@ -40,10 +41,10 @@ class Groups(Space):
         members = self._members[tuple(config.values())]
         return members[np.random.default_rng(config.seed).integers(len(members))]
 
-    def _sample(self, count: int, rng: np.random.Generator) -> Array:
+    def _sample(self, count: int, rng: np.random.Generator) -> Floats:
         return self._points[rng.integers(len(self._points), size=count)]
 
-    def _allowed(self, points: Array) -> NDArray[np.bool_]:
+    def _allowed(self, points: Floats) -> NDArray[np.bool_]:
         return np.array([cell in self._existing for cell in self._cells(points)], dtype=bool)
 
     def _size(self, values: Mapping[str, Any]) -> int:

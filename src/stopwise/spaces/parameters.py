@@ -11,11 +11,10 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError, listed
 
-Array = NDArray[np.float64]
 When = Mapping[str, Any]
 
 _LARGEST_EXACT_INTEGER = 2**52
@@ -38,11 +37,11 @@ class Parameter(ABC):
         """How many values there are."""
 
     @abstractmethod
-    def _from_unit(self, unit: Array) -> Array:
+    def _from_unit(self, unit: Floats) -> Floats:
         """Turn positions in [0, 1] into codes. Uniform positions give the sampling law."""
 
     @abstractmethod
-    def _to_unit(self, codes: Array) -> Array:
+    def _to_unit(self, codes: Floats) -> Floats:
         """Turn codes into positions that `_from_unit` turns back."""
 
     @abstractmethod
@@ -82,10 +81,10 @@ class _Listed(Parameter):
     def _count(self) -> int:
         return len(self.values)
 
-    def _from_unit(self, unit: Array) -> Array:
+    def _from_unit(self, unit: Floats) -> Floats:
         return np.minimum(np.floor(unit * self._count), self._count - 1)
 
-    def _to_unit(self, codes: Array) -> Array:
+    def _to_unit(self, codes: Floats) -> Floats:
         return (codes + 0.5) / self._count
 
     def _value(self, code: float) -> Any:
@@ -126,14 +125,14 @@ class _Number(Parameter):
         ends = np.array([low - self._half_step, high + self._half_step])
         self._start, self._end = np.log(ends) if log else ends
 
-    def _from_unit(self, unit: Array) -> Array:
+    def _from_unit(self, unit: Floats) -> Floats:
         scaled = self._start + unit * (self._end - self._start)
-        codes: Array = np.exp(scaled) if self.log else scaled
+        codes: Floats = np.exp(scaled) if self.log else scaled
         return np.clip(np.round(codes) if self._half_step else codes, self.low, self.high)
 
-    def _to_unit(self, codes: Array) -> Array:
+    def _to_unit(self, codes: Floats) -> Floats:
         scaled = np.log(codes) if self.log else codes
-        unit: Array = (scaled - self._start) / (self._end - self._start)
+        unit: Floats = (scaled - self._start) / (self._end - self._start)
         return unit
 
     def _code(self, value: Any) -> float:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.jsonable import jsonable
 from stopwise.spaces.conditions import Clause, all_hold, clauses_of
 from stopwise.spaces.config import Config
-from stopwise.spaces.parameters import Array, Float, Integer, Parameter, as_parameter
+from stopwise.spaces.parameters import Float, Integer, Parameter, as_parameter
 
 Forbidden = Mapping[str, Any] | Callable[[Config], bool]
 
@@ -94,7 +95,7 @@ class Space:
 
     # The search's view, in which a configuration is a row of codes: a point.
 
-    def _sample(self, count: int, rng: np.random.Generator) -> Array:
+    def _sample(self, count: int, rng: np.random.Generator) -> Floats:
         found = np.empty((0, len(self._parameters)))
         tried = 0
         while len(found) < count:
@@ -109,7 +110,7 @@ class Space:
                 )
         return found[:count]
 
-    def _from_unit(self, unit: Array) -> Array:
+    def _from_unit(self, unit: Floats) -> Floats:
         points = np.empty_like(unit)
         for column, parameter in enumerate(self._parameters.values()):
             points[:, column] = parameter._from_unit(unit[:, column])
@@ -117,11 +118,11 @@ class Space:
                 points[~all_hold(when, points), column] = np.nan
         return points
 
-    def _to_unit(self, points: Array) -> Array:
+    def _to_unit(self, points: Floats) -> Floats:
         columns = zip(self._parameters.values(), points.T, strict=True)
         return np.column_stack([parameter._to_unit(codes) for parameter, codes in columns])
 
-    def _allowed(self, points: Array) -> NDArray[np.bool_]:
+    def _allowed(self, points: Floats) -> NDArray[np.bool_]:
         allowed = np.ones(len(points), dtype=bool)
         for clauses in self._banned:
             allowed &= ~all_hold(clauses, points)
@@ -130,11 +131,11 @@ class Space:
                 allowed[row] = not called(rule, "A forbidden rule", self._values(points[row]))
         return allowed
 
-    def _values(self, point: Array) -> dict[str, Any]:
+    def _values(self, point: Floats) -> dict[str, Any]:
         columns = zip(self._parameters.items(), point.tolist(), strict=True)
         return {name: p._value(code) for (name, p), code in columns if not math.isnan(code)}
 
-    def _point(self, values: Mapping[str, Any]) -> Array:
+    def _point(self, values: Mapping[str, Any]) -> Floats:
         """Encode a configuration, or say why it is not one of this space."""
         if unknown := values.keys() - self._parameters.keys():
             raise InputError(f"{min(unknown, key=str)!r} is not a parameter of the space.")
@@ -149,7 +150,7 @@ class Space:
             raise InputError("this combination is forbidden.")
         return point.ravel()
 
-    def _cells(self, points: Array) -> list[bytes]:
+    def _cells(self, points: Floats) -> list[bytes]:
         """Give one key to near-copies: points alike but for floats in the same quarter."""
         coarse = points + 0.0  # Also turns -0.0, which has other bytes, into 0.0.
         for column, parameter in enumerate(self._parameters.values()):
@@ -161,10 +162,10 @@ class Space:
         cells: list[bytes] = keys.ravel().tolist()
         return cells
 
-    def _complexities(self, points: Array) -> Array:
+    def _complexities(self, points: Floats) -> Floats:
         if not callable(self._complexity):
             ratios = [points[:, column] / low for column, low in self._complexity or ()]
-            product: Array = np.nanprod([np.ones(len(points)), *ratios], axis=0)
+            product: Floats = np.nanprod([np.ones(len(points)), *ratios], axis=0)
             return product
         found = [called(self._complexity, "The complexity", self._values(p)) for p in points]
         for point, value in zip(points, found, strict=True):

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from stopwise.analyses.predict.board import Board, Floats, Indices
+from stopwise.analyses.predict.board import Board
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.extraction import normalised, stated_answers, without_reasoning
 
 _ENDING = 600

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from stopwise.analyses.predict import default, pkps
-from stopwise.analyses.predict.board import Board, Floats
+from stopwise.analyses.predict.board import Board
 from stopwise.analyses.predict.forecast import Forecast, Trial, plan_trial
 from stopwise.analyses.predict.next_cells import worth_running
 from stopwise.analyses.predict.perspective import DIMENSIONS, NEIGHBOURS, classical_scaling
 from stopwise.analyses.predict.result import Cell, Mark, ModelPlace, Neighbour, PredictResult
 from stopwise.analyses.predict.space import choose_space
 from stopwise.analyses.predict.validation import validate
+from stopwise.data.arrays import Floats
 from stopwise.data.embedder import Embedder, Hashed
 from stopwise.data.errors import listed
 from stopwise.data.scale import Scale

@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.errors import InputError, listed
 from stopwise.data.items import Item, Items
 from stopwise.data.matching import matched_rows, no_match
 from stopwise.data.results import Results, check_range
 from stopwise.data.scale import Scale
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from stopwise.analyses.predict.board import Board, Floats
+from stopwise.analyses.predict.board import Board
 from stopwise.analyses.predict.evidence import score_slope, to_latent
 from stopwise.analyses.predict.joint import Normal
+from stopwise.data.arrays import Floats
 
 
 def widening(

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from stopwise.analyses.predict.board import Floats, Mask
+from stopwise.analyses.predict.board import Mask
+from stopwise.data.arrays import Floats
 
 _CLIP = 0.001
 _RANK = 2

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from stopwise.analyses.predict.agreement import agreement
-from stopwise.analyses.predict.board import Board, Floats, Indices
+from stopwise.analyses.predict.board import Board
 from stopwise.analyses.predict.calibration import unasked_variance, widening, with_extremes
 from stopwise.analyses.predict.difficulty import Difficulty
 from stopwise.analyses.predict.evidence import Evidence, score_slope, to_score
@@ -17,6 +17,7 @@ from stopwise.analyses.predict.joint import Conditioned, Normal, Tasks, first_gu
 from stopwise.analyses.predict.kinship import Kinship
 from stopwise.analyses.predict.perspective import squared_distances
 from stopwise.analyses.predict.responses import likeness
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.embedder import Embedder
 
 _SWEEPS = 16

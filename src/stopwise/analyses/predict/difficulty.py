@@ -16,8 +16,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from stopwise.analyses.predict.board import Board, Floats, Indices, Scores
+from stopwise.analyses.predict.board import Board, Scores
 from stopwise.beliefs.irt import ItemResponse, fit_item_response
+from stopwise.data.arrays import Floats, Indices
 
 LEVELS = expit(np.linspace(-5, 5, 21))
 """The task scores at which a sample's mean and variance are tabulated."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from stopwise.analyses.predict.board import Board, Floats, Indices, Mask
+from stopwise.analyses.predict.board import Board, Mask
 from stopwise.analyses.predict.difficulty import Sampling
+from stopwise.data.arrays import Floats, Indices
 
 # The logit is taken on a slightly wider range, so that scores of 0 and 1 stay finite.
 _MARGIN = 0.02

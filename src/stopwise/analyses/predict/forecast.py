@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from stopwise.analyses.predict.board import Board, Floats, Indices
+from stopwise.analyses.predict.board import Board
+from stopwise.data.arrays import Floats, Indices
 
 _FOLDS = 5
 _USUAL_SAMPLE = 4

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stopwise.analyses.predict.board import Floats
 from stopwise.analyses.predict.evidence import Sites
+from stopwise.data.arrays import Floats
 
 _LEVEL_VARIANCE = 1.5**2
 # Priors, in units of the spread between models or of imagined models' worth of data.

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
-from stopwise.analyses.predict.board import Floats, Indices
 from stopwise.analyses.predict.joint import Conditioned, Normal, noisy_inverse
+from stopwise.data.arrays import Floats, Indices
 
 # Each source in turn takes a fraction of the variance that is left.
 _AGREEMENT_FRACTIONS = (0.0, 0.5, 0.8, 0.95)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stopwise.analyses.predict.board import Board, Floats
+from stopwise.analyses.predict.board import Board
 from stopwise.analyses.predict.joint import variances
 from stopwise.analyses.predict.result import NextCell
+from stopwise.data.arrays import Floats
 
 _NEGLIGIBLE = 1e-10
 

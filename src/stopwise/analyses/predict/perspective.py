@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from stopwise.analyses.predict.board import Floats, Indices
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.embedder import Embeddings
 
 DIMENSIONS = 8

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from stopwise.analyses.predict.board import Board, Floats, Indices, Mask
+from stopwise.analyses.predict.board import Board, Mask
 from stopwise.analyses.predict.completion import (
     Standardised,
     complete,
@@ -16,6 +16,7 @@ from stopwise.analyses.predict.completion import (
 from stopwise.analyses.predict.forecast import Forecast, Trial
 from stopwise.analyses.predict.space import Space
 from stopwise.analyses.predict.validation import column_means
+from stopwise.data.arrays import Floats, Indices
 
 _BLENDS = np.linspace(0, 1, 21)
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stopwise.analyses.predict.board import Board, Floats, Indices
+from stopwise.analyses.predict.board import Board
 from stopwise.analyses.predict.perspective import Answers
 from stopwise.analyses.predict.responses import embedded
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.embedder import Embedder, Embeddings, unit_rows
 from stopwise.data.items import Item
 

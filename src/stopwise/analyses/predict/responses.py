@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from stopwise.analyses.predict.board import Board, Floats, Indices
+from stopwise.analyses.predict.board import Board
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.embedder import Embedder, Embeddings
 
 _CHUNK = 2000

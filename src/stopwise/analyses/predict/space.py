@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from stopwise.analyses.predict.board import Board, Floats, Indices
+from stopwise.analyses.predict.board import Board
 from stopwise.analyses.predict.perspective import (
     DIMENSIONS,
     NEIGHBOURS,
@@ -17,6 +17,7 @@ from stopwise.analyses.predict.perspective import (
 )
 from stopwise.analyses.predict.reduction import reduced_answers, reduced_queries
 from stopwise.analyses.predict.validation import column_means
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.embedder import Embedder
 
 _BANDWIDTHS = (0.03, 0.1, 0.3, 1.0, 3.0)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from stopwise.analyses.predict.board import Board, Floats, Mask
+from stopwise.analyses.predict.board import Board, Mask
 from stopwise.analyses.predict.forecast import Forecast, Trial
 from stopwise.analyses.predict.result import Validation
+from stopwise.data.arrays import Floats
 
 _ENOUGH_MEASURED = 10
 

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from stopwise.analyses.sensitivity.findings import Difference
-from stopwise.bounds.clustered import ClusteredMean, Indices, Layout, clustered_mean
+from stopwise.bounds.clustered import ClusteredMean, Layout, clustered_mean
+from stopwise.data.arrays import Indices
 from stopwise.data.items import ORIGINAL
 from stopwise.data.results import Results
 from stopwise.data.scale import Scale

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from stopwise.beliefs.irt import Floats, fit_item_response
+from stopwise.beliefs.irt import fit_item_response
+from stopwise.data.arrays import Floats
 from stopwise.data.families import assign_families
 from stopwise.data.history import History
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stopwise.bounds.clustered import Floats, Indices
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.pool import Pool
 
 

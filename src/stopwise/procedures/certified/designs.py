@@ -13,10 +13,9 @@ from collections import deque
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stopwise.beliefs.forecast import Forecast
-from stopwise.bounds.bets import Floats
+from stopwise.data.arrays import Floats, Indices
 
 _SMALLEST_STRATUM = 20
 
@@ -157,7 +156,7 @@ class FreshItems(Design):
     is known of the items still to come may be used, since that would tie the draws together.
     """
 
-    def __init__(self, frame: Frame, rng: np.random.Generator, strata: NDArray[np.intp]) -> None:
+    def __init__(self, frame: Frame, rng: np.random.Generator, strata: Indices) -> None:
         super().__init__(frame, rng)
         self._cumulative = np.cumsum(np.bincount(strata, frame.weights), dtype=np.float64)
         order = rng.permutation(len(strata))
@@ -176,7 +175,7 @@ class FreshItems(Design):
         )
 
 
-def strata_of(weights: Floats, tasks: NDArray[np.intp]) -> NDArray[np.intp] | None:
+def strata_of(weights: Floats, tasks: Indices) -> Indices | None:
     """Group items of one task and weight, or return None if a group is too small to draw from."""
     if np.ptp(weights) < 1e-12 * weights.max():
         return np.zeros(len(weights), dtype=np.intp)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stopwise.beliefs.forecast import Forecast, Forecaster
-from stopwise.bounds.bets import Floats
+from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError
 from stopwise.data.outcome import Outcome
 from stopwise.procedures.base import Draw, R_co

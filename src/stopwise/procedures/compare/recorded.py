@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stopwise.bounds.bets import Floats
+from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.items import Item, item_label
 from stopwise.data.outcome import Outcome, as_outcome

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stopwise.analyses.topics import Topics
-from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.prior import Belief, Prior
 from stopwise.beliefs.quadrature import LinearScores
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.embedder import Embeddings
 from stopwise.data.history import History
 
@@ -180,7 +180,7 @@ class Novelty:
         return np.asarray(unlike / (1 + counts[self._labels]))
 
 
-def best_of(worth: Floats, candidates: NDArray[np.bool_], tie_breaker: NDArray[np.intp]) -> int:
+def best_of(worth: Floats, candidates: NDArray[np.bool_], tie_breaker: Indices) -> int:
     """Return the candidate of most worth. Rounding error does not settle ties."""
     best = np.flatnonzero(candidates & (worth >= worth[candidates].max() * (1 - 1e-9)))
     return int(best[tie_breaker[best].argmin()])

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from stopwise.beliefs.quadrature import Positions
+from stopwise.data.arrays import Indices
 
 
 class Interval(NamedTuple):
@@ -31,5 +31,5 @@ class Estimator(Protocol):
     def running(self) -> Interval:
         """Return the overall mean cheaply, for the trace."""
 
-    def conclude(self, groups: Sequence[Positions]) -> tuple[Interval, list[Interval]]:
+    def conclude(self, groups: Sequence[Indices]) -> tuple[Interval, list[Interval]]:
         """Return the overall mean and each group's, leaving later choices as they would be."""

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv, ndtri
 
-from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.prior import Belief, Prior
-from stopwise.beliefs.quadrature import LinearScores, Positions, prior_stretch
+from stopwise.beliefs.quadrature import LinearScores, prior_stretch
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.pool import Over
 from stopwise.procedures.estimate.estimator import Interval
 from stopwise.procedures.estimate.random_sample import draw_by_weight
@@ -65,7 +65,7 @@ class Quadrature(ABC):
     def running(self) -> Interval:
         return self._interval(self._process, self._weights, self._scores)
 
-    def conclude(self, groups: Sequence[Positions]) -> tuple[Interval, list[Interval]]:
+    def conclude(self, groups: Sequence[Indices]) -> tuple[Interval, list[Interval]]:
         process = self._final_process()
         return self._interval(process, self._weights, self._scores), [
             self._interval(process.take(at), self._weights[at], self._scores[at]) for at in groups

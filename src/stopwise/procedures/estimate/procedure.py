@@ -6,9 +6,9 @@ from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
-from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.proeval import score_features
 from stopwise.beliefs.text import prompt_process
+from stopwise.data.arrays import Floats
 from stopwise.data.checks import check_count
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.history import History

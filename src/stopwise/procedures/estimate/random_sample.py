@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.prior import Prior
-from stopwise.beliefs.quadrature import Positions
 from stopwise.bounds.independent import hoeffding_radius
 from stopwise.bounds.one_look import OneLookInterval
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.pool import Over
 from stopwise.procedures.estimate.estimator import Interval
 
@@ -60,7 +59,7 @@ class RandomSample:
     def running(self) -> Interval:
         return self._overall.interval(np.zeros(len(self._weights)))
 
-    def conclude(self, groups: Sequence[Positions]) -> tuple[Interval, list[Interval]]:
+    def conclude(self, groups: Sequence[Indices]) -> tuple[Interval, list[Interval]]:
         predicted = self._predicted()
         by_group = [self._replayed(group).interval(predicted[group]) for group in groups]
         return self._overall.interval(predicted), by_group
@@ -72,7 +71,7 @@ class RandomSample:
         seen = [(position, score) for position, score in pairs if not math.isnan(score)]
         return self._prior.condition([at for at, _ in seen], [score for _, score in seen]).mean
 
-    def _replayed(self, group: Positions) -> "_SampleMean":
+    def _replayed(self, group: Indices) -> "_SampleMean":
         within = {position: at for at, position in enumerate(group.tolist())}
         outcomes = [(within[at], score) for at, score in self._outcomes if at in within]
         size = len(outcomes)
@@ -86,7 +85,7 @@ class RandomSample:
             mean.add(position, score)
         return mean
 
-    def _mean_of(self, group: Positions, size: int) -> "_SampleMean":
+    def _mean_of(self, group: Indices, size: int) -> "_SampleMean":
         weights = self._weights[group] / self._weights[group].sum()
         known = self._known[group]
         independent = self._replacing or (
@@ -178,7 +177,7 @@ class _SampleMean:
         return np.asarray(weights / np.expm1(np.minimum(exposure, 100)))
 
 
-def draw_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> Positions:
+def draw_by_weight(weights: Floats, count: int, rng: np.random.Generator) -> Indices:
     """Draw positions independently, in proportion to their weights."""
     ends = weights.cumsum()
     return np.asarray(ends.searchsorted(ends[-1] * (1 - rng.random(count))))

@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betaincinv
 
 from stopwise.analyses.topics import Topics
-from stopwise.beliefs.irt import Floats
 from stopwise.beliefs.prior import Prior
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.embedder import Embeddings, unit_rows
 from stopwise.data.extraction import normalised
 from stopwise.data.items import Item, Items
@@ -47,7 +46,7 @@ class Library:
         self._written.append(centred)
         return True
 
-    def neighbours(self, vector: Embeddings) -> NDArray[np.intp]:
+    def neighbours(self, vector: Embeddings) -> Indices:
         """Return the positions of the pool's most similar items, the nearest first."""
         return np.argsort(-(self._pool @ (vector - self._centre)), kind="stable")[:_NEIGHBOURS]
 
@@ -71,9 +70,7 @@ class Guide:
         self.belief.observe(position, score)
         self._failed[position] = score < self._threshold
 
-    def observe_written(
-        self, item: Item, topic: int, neighbours: NDArray[np.intp], score: float
-    ) -> None:
+    def observe_written(self, item: Item, topic: int, neighbours: Indices, score: float) -> None:
         """Learn from a written question, which is taken to behave like its `neighbours`."""
         prior = self.belief.prior
         inherited = prior.features[neighbours, : self._own_columns].mean(axis=0)

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from stopwise.beliefs.forest import Forest
+from stopwise.data.arrays import Floats
 from stopwise.procedures.hunt.result import Example
 from stopwise.procedures.hunt.utility import Utility, reaches
-from stopwise.spaces.parameters import Array
 from stopwise.spaces.space import Space
 
 
@@ -42,7 +42,7 @@ class Arm:
     """One configuration. Near-copies have the same `cell`."""
 
     index: int
-    point: Array
+    point: Floats
     cell: bytes
     values: dict[str, Any]
     ceiling: float
@@ -66,10 +66,10 @@ class Arms:
         self._table = np.zeros((64, len(space.parameters) + 3))
         self._positioned = 0
 
-    def find(self, point: Array) -> Arm | None:
+    def find(self, point: Floats) -> Arm | None:
         return self._by_point.get(_key(point))
 
-    def get(self, point: Array, cell: bytes, ceiling: float) -> Arm:
+    def get(self, point: Floats, cell: bytes, ceiling: float) -> Arm:
         """Return the arm at a point, adding it if it is new."""
         if (arm := self.find(point)) is not None:
             return arm
@@ -103,19 +103,19 @@ class Arms:
         return (arm.proved or 0.0) < threshold and bool(reaches(arm.ceiling, threshold))
 
     @property
-    def draws(self) -> Array:
+    def draws(self) -> Floats:
         return self._table[: len(self.all), 0]
 
     @property
-    def totals(self) -> Array:
+    def totals(self) -> Floats:
         return self._table[: len(self.all), 1]
 
     @property
-    def ceilings(self) -> Array:
+    def ceilings(self) -> Floats:
         return self._table[: len(self.all), 2]
 
     @property
-    def positions(self) -> Array:
+    def positions(self) -> Floats:
         """Each arm's point on the unit scale."""
         if fresh := self.all[self._positioned :]:
             points = np.array([arm.point for arm in fresh])
@@ -123,10 +123,10 @@ class Arms:
             self._positioned = len(self.all)
         return self._table[: len(self.all), 3:]
 
-    def cautious_utilities(self) -> Array:
+    def cautious_utilities(self) -> Floats:
         """Estimate each arm's utility less a standard error, so that a lucky few draws rank low."""
         means = (self.totals + 0.5) / (self.draws + 1)
-        cautious: Array = (means - np.sqrt(means * (1 - means) / (self.draws + 1))) * self.ceilings
+        cautious: Floats = (means - np.sqrt(means * (1 - means) / (self.draws + 1))) * self.ceilings
         return cautious
 
     def new_forest(self, rng: np.random.Generator) -> Forest:
@@ -144,5 +144,5 @@ class Search(Protocol):
         """Use the oldest open draw's utility, which `Arms` has already recorded."""
 
 
-def _key(point: Array) -> bytes:
+def _key(point: Floats) -> bytes:
     return np.fmin(point + 0.0, np.inf).tobytes()

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from stopwise.bounds.chernoff import lower_bound, upper_bound
+from stopwise.data.arrays import Floats
 from stopwise.procedures.hunt.arms import Arm, Arms
 from stopwise.procedures.hunt.result import Optimality
 from stopwise.procedures.hunt.threshold import Threshold
-from stopwise.spaces.parameters import Array
 
 Mask = NDArray[np.bool_]
 
@@ -78,7 +78,7 @@ class CoupSearch:
             random_draws=len(self._random),
         )
 
-    def _optimistic(self, slots: int, active: Mask, bonus: Array, leader: list[Arm]) -> list[Arm]:
+    def _optimistic(self, slots: int, active: Mask, bonus: Floats, leader: list[Arm]) -> list[Arm]:
         """Fill slots by upper bound, as if each earlier slot had returned its arm's lower bound."""
         arms = self._arms
         scores = np.where(active, self._bounds[:, 1] + bonus, -np.inf)
@@ -117,7 +117,7 @@ class CoupSearch:
     def _active(self) -> Mask:
         return np.array([self._is_active(arm) for arm in self._arms.all])
 
-    def _bonus(self) -> Array:
+    def _bonus(self) -> Floats:
         arms = self._arms
         certified = list(arms.certified.values())
         if not (certified and self._repulsion):
@@ -127,7 +127,7 @@ class CoupSearch:
         leaves = self._forest.leaves(arms.positions)
         theirs = leaves[:, [arm.index for arm in certified]]
         proximity = self._forest.company(leaves, theirs, weights / weights.sum())
-        bonus: Array = self._repulsion * weights.max() * (1 - proximity)
+        bonus: Floats = self._repulsion * weights.max() * (1 - proximity)
         return bonus
 
     def _gap(self, active: Mask) -> float:

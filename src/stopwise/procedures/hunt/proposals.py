@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
+from stopwise.data.arrays import Floats
 from stopwise.procedures.hunt.arms import Arm, Arms
 from stopwise.procedures.hunt.threshold import Threshold
 from stopwise.procedures.hunt.utility import reaches
-from stopwise.spaces.parameters import Array
 
 _CALLS_PER_TREE = 40
 _SCOUTS = 96
@@ -33,7 +33,7 @@ _REPULSION_IN_LOG_ODDS = 3.0
 class Candidate:
     """A point, with the predicted log-odds of its mean less those of the threshold."""
 
-    point: Array
+    point: Floats
     cell: bytes
     ceiling: float
     margin: float | None
@@ -50,7 +50,7 @@ class Proposals:
         self,
         arms: Arms,
         threshold: Threshold,
-        anchors: Array,
+        anchors: Floats,
         repulsion: float,
         rng: np.random.Generator,
     ) -> None:
@@ -102,14 +102,14 @@ class Proposals:
             self._scouts.clear()
 
     def _candidates(
-        self, points: Array, log_odds: Array | None, *near: list[bool]
+        self, points: Floats, log_odds: Floats | None, *near: list[bool]
     ) -> Iterator[Candidate]:
         ceilings = self._arms.utility.ceilings(points)
         margins = [None] * len(points) if log_odds is None else log_odds - self._bars(ceilings)
         return map(Candidate, points, self._space._cells(points), ceilings.tolist(), margins, *near)
 
-    def _bars(self, ceilings: Array) -> Array:
-        bars: Array = logit(np.minimum(self._threshold.value / ceilings, 1))
+    def _bars(self, ceilings: Floats) -> Floats:
+        bars: Floats = logit(np.minimum(self._threshold.value / ceilings, 1))
         return bars
 
     def _draw_scouts(self) -> list[Candidate]:
@@ -161,7 +161,7 @@ class Proposals:
             leads.insert(rng.integers(_SHORTLIST), variation)
         return leads
 
-    def _shortlist(self, pool: list[Candidate], log_odds: Array, bonus: Array) -> list[Candidate]:
+    def _shortlist(self, pool: list[Candidate], log_odds: Floats, bonus: Floats) -> list[Candidate]:
         scores = np.array([candidate.margin for candidate in pool]) + bonus
         found: dict[bytes, tuple[float, Candidate]] = {}
         untried = 0
@@ -177,7 +177,7 @@ class Proposals:
         ranked = sorted(found.values(), key=lambda entry: -entry[0])
         return [candidate for _, candidate in ranked[:_SHORTLIST]]
 
-    def _mutants(self, parents: Array, *, far: bool) -> Array:
+    def _mutants(self, parents: Floats, *, far: bool) -> Floats:
         """Move some coordinates of each parent: ordered ones by a step unless `far`."""
         rng, (count, width) = self._rng, parents.shape
         moved = anywhere = rng.random(parents.shape)

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from stopwise.data.arrays import Floats
 from stopwise.procedures.hunt.arms import Arm, Arms
 from stopwise.procedures.hunt.result import Rule
 from stopwise.spaces.conditions import Clause, all_hold
 from stopwise.spaces.config import shown
-from stopwise.spaces.parameters import Array, Float, Parameter
+from stopwise.spaces.parameters import Float, Parameter
 from stopwise.spaces.space import Space
 
 _MOST_RULES = 5
@@ -44,7 +45,7 @@ def describe_regions(arms: Arms, threshold: float) -> tuple[Rule, ...]:
     return tuple(sorted(rules, key=lambda rule: -rule.certified))
 
 
-def _grow(space: Space, hard: Array, easy: Array) -> tuple[Clause, ...]:
+def _grow(space: Space, hard: Floats, easy: Floats) -> tuple[Clause, ...]:
     clauses: dict[int, Clause] = {}
     all_hard, all_easy = hard, easy
     for _ in range(_MOST_STEPS):
@@ -66,7 +67,7 @@ def _grow(space: Space, hard: Array, easy: Array) -> tuple[Clause, ...]:
     return tuple(clause for _, clause in sorted(clauses.items()))
 
 
-def _splits(space: Space, hard: Array, easy: Array) -> Iterator[tuple[float, Clause]]:
+def _splits(space: Space, hard: Floats, easy: Floats) -> Iterator[tuple[float, Clause]]:
     """Yield the best clauses on each parameter, with their gains."""
     for column, parameter in enumerate(space.parameters.values()):
         ours, theirs = (np.sort(c[~np.isnan(c)]) for c in (hard[:, column], easy[:, column]))
@@ -92,8 +93,8 @@ def _splits(space: Space, hard: Array, easy: Array) -> Iterator[tuple[float, Cla
         yield float(gains.max()), Clause(column, low=low)
 
 
-def _gains(hard: Array | int, easy: Array | int, all_hard: int, all_easy: int) -> Array:
-    gains: Array = hard * np.log(hard / (hard + easy) * (all_hard + all_easy) / all_hard)
+def _gains(hard: Floats | int, easy: Floats | int, all_hard: int, all_easy: int) -> Floats:
+    gains: Floats = hard * np.log(hard / (hard + easy) * (all_hard + all_easy) / all_hard)
     return gains
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from stopwise.data.arrays import Floats
 from stopwise.data.checks import check_between
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.outcome import Outcome
 from stopwise.spaces.config import Config, config_label
-from stopwise.spaces.parameters import Array
 from stopwise.spaces.space import Space
 
 UtilityFunction = Callable[[Config, Outcome], float]
@@ -42,7 +42,7 @@ class Utility:
         self.most = 1.0 if most is None else check_between("max_utility", most, 0)
         self.name = utility if isinstance(utility, str) else _name_of(utility)
 
-    def ceilings(self, points: Array) -> Array:
+    def ceilings(self, points: Floats) -> Floats:
         if self._weighted:
             return 1 / self._space._complexities(points)
         return np.full(len(points), self.most)
@@ -63,7 +63,7 @@ class Utility:
             )
         return float(value) / self.most
 
-    def within_reach(self, threshold: float, rng: np.random.Generator) -> Array:
+    def within_reach(self, threshold: float, rng: np.random.Generator) -> Floats:
         """Find points whose ceiling is above the threshold, or refuse the threshold."""
         points = self._space._sample(_SURVEY if self._weighted else 1, rng)
         if self._weighted:
@@ -79,11 +79,11 @@ class Utility:
                 f"{ceilings.max():.3g} in this space, so nothing could be proved above it. "
                 "Give a lower threshold."
             )
-        anchors: Array = points[reaching]
+        anchors: Floats = points[reaching]
         return anchors
 
 
-def reaches(ceilings: Array | float, threshold: float) -> Any:
+def reaches(ceilings: Floats | float, threshold: float) -> Any:
     """Tell for each ceiling whether a mean under it could be proved above the threshold."""
     return ceilings * (1 - _LEAST_HEADROOM) > threshold
 
