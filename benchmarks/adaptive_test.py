@@ -15,27 +15,17 @@ from phrasings import drive
 from scipy.stats import kendalltau
 
 import stopwise as sw
+from stopwise.data.families import deal_folds
 
 SETS = ["phrasings", "gsm8k", "cruxeval", "math_l5", "mmlu_pro", "helm_lite", "openllm_v2"]
 FOLDS = 4
-
-
-def folds(family):
-    """Split the models into groups of about equal size, keeping each family whole."""
-    kin = defaultdict(list)
-    for model, name in family.items():
-        kin[name].append(model)
-    groups = [[] for _ in range(FOLDS)]
-    for models in sorted(kin.values(), key=len, reverse=True):
-        min(groups, key=len).extend(models)
-    return [group for group in groups if group]
 
 
 def trials(table, family, budget, targets, methods):
     """Yield the method, its result and the truth, for some models of each fold."""
     items = sw.read_items(table.select("item", "task", "variant").unique(maintain_order=True))
     rng = np.random.default_rng(0)
-    for group in folds(family):
+    for group in deal_folds(family.items(), FOLDS):
         history = sw.read_results(table.filter(~pl.col("model").is_in(group)))
         for model in rng.permutation(group)[: targets // FOLDS]:
             own = table.filter(model=model)

@@ -12,22 +12,13 @@ import polars as pl
 from common import data_parser, families, print_table
 
 import stopwise as sw
+from stopwise.data.families import deal_folds
 
 SETS = ("zeroeval_responses", "alpaca_eval1_responses", "helm_lite", "mmlu_pro", "alpaca_eval2")
 CELL = ["model", "task"]
 FOLDS = 4
 KEPT = 0.7
 RESPONSES = 32
-
-
-def folds(family_of):
-    groups = {}
-    for model, family in sorted(family_of.items()):
-        groups.setdefault(family, []).append(model)
-    dealt = [[] for _ in range(FOLDS)]
-    for group in sorted(groups.values(), key=len, reverse=True):
-        min(dealt, key=len).extend(group)
-    return [fold for fold in dealt if fold]
 
 
 def thinned(table, new, answers, shared, rng):
@@ -53,7 +44,7 @@ def errors(folder, arguments):
     has_responses = "response" in table.columns
     methods = [m for m in arguments.methods if has_responses or m != "dkps"]
     for seed in range(arguments.seeds):
-        for fold, new in enumerate(folds(families(folder))):
+        for fold, new in enumerate(deal_folds(sorted(families(folder).items()), FOLDS)):
             rng = np.random.default_rng([seed, fold])
             rows = thinned(table, new, arguments.answers, arguments.shared, rng)
             is_new = pl.col("model").is_in(new)

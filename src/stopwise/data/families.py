@@ -1,9 +1,13 @@
 """Which models are relatives. Siblings are near-copies, so honest checks hold out families."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeVar
 
 from stopwise.data.errors import InputError, listed
+
+T = TypeVar("T")
 
 # Tried in order: a distilled or tuned model belongs with the weights that it started from.
 _LINEAGES = {
@@ -62,3 +66,14 @@ def assign_families(models: Iterable[str], given: Mapping[str, str] | None = Non
             f"the results have {listed(names, most=3)}."
         )
     return [str(given.get(name, guess)) for name, guess in zip(names, guessed, strict=True)]
+
+
+def deal_folds(families: Iterable[tuple[T, Hashable]], most: int) -> list[list[T]]:
+    """Deal (model, family) pairs into folds of like size, never splitting a family."""
+    members: dict[Hashable, list[T]] = defaultdict(list)
+    for model, family in families:
+        members[family].append(model)
+    folds: list[list[T]] = [[] for _ in range(min(most, len(members)))]
+    for relatives in sorted(members.values(), key=len, reverse=True):
+        min(folds, key=len).extend(relatives)
+    return folds

@@ -7,6 +7,7 @@ import numpy as np
 
 from stopwise.analyses.predict.board import Board
 from stopwise.data.arrays import Floats, Indices
+from stopwise.data.families import deal_folds
 
 _FOLDS = 5
 _USUAL_SAMPLE = 4
@@ -68,10 +69,8 @@ def plan_trial(board: Board, families: list[str], rng: np.random.Generator) -> T
     """Deal whole families into folds of about equal size."""
     family = np.unique(families, return_inverse=True)[1]
     scored = np.flatnonzero(board.scored.any(axis=1))
-    groups = [scored[family[scored] == one] for one in np.unique(family[scored])]
-    folds: list[list[int]] = [[] for _ in range(min(_FOLDS, len(groups)))]
-    for group in sorted(groups, key=len, reverse=True):
-        min(folds, key=len).extend(group)
+    by_family = scored[np.argsort(family[scored], kind="stable")].tolist()
+    folds = deal_folds(((model, int(family[model])) for model in by_family), _FOLDS)
     splits = [(np.setdiff1d(scored, fold), np.sort(fold)) for fold in folds]
     size = int(np.median(board.counts[board.sampled])) if board.sampled.any() else _USUAL_SAMPLE
     return Trial(family, splits if len(folds) > 1 else [], size, board.draw_rows(size, rng))

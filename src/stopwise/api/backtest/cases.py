@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stopwise.data.errors import InputError
 from stopwise.data.examples import with_questions
-from stopwise.data.families import assign_families
+from stopwise.data.families import assign_families, deal_folds
 from stopwise.data.history import History
 from stopwise.data.items import Items
 from stopwise.data.matching import matched_rows
@@ -91,7 +91,7 @@ def _new_models(
         folds = [ranked[len(ranked) // 2 :]]
     else:
         groups = past.models if hold_out == "models" else assign_families(past.models, families)
-        folds = _folds(groups, _FOLDS[hold_out])
+        folds = deal_folds(enumerate(groups), _FOLDS[hold_out])
     chosen = set(_spread(usable, most_targets))
     for fold in folds:
         held_out = [past.models[at] for at in fold]
@@ -118,17 +118,6 @@ def _weakest_first(past: History) -> list[int]:
         (scores - scores.mean(axis=0)).mean(axis=1), kind="stable"
     ).tolist()
     return order
-
-
-def _folds(groups: Sequence[str], most: int) -> list[list[int]]:
-    """Deal the models into folds of like size, never splitting a group."""
-    members: dict[str, list[int]] = defaultdict(list)
-    for at, group in enumerate(groups):
-        members[group].append(at)
-    folds: list[list[int]] = [[] for _ in range(min(most, len(members)))]
-    for relatives in sorted(members.values(), key=len, reverse=True):
-        min(folds, key=len).extend(relatives)
-    return folds
 
 
 def _spread(values: Sequence[int], most: int) -> list[int]:
