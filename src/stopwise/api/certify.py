@@ -60,9 +60,9 @@ def certify(
         ``concurrency``, ``run``, ``lag``, ``failure_score``, ``max_tokens``, ``max_cost``,
         ``executor`` and ``progress``, as for every verb.
 
-    Notes
-    -----
-    The signal and the guided draws are those of CELEUS. See docs/methods/certify.md.
+    References
+    ----------
+    Zhou, Ye, Chen, Li and Liu, "CELEUS", arXiv:2606.20820. See docs/methods/certify.md.
 
     Examples
     --------

@@ -85,7 +85,7 @@ def discover(
 
     References
     ----------
-    .. [1] ProEval, release 0.1.1 of the Python package ``proeval``.
+    .. [1] Huang, Zeng, Kumaresan and Wang, "ProEval", arXiv:2604.23099.
 
     Examples
     --------

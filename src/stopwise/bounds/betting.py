@@ -8,10 +8,6 @@ The lower end rises only across an unbroken run of rejected grid points. To pass
 reject the first point at or above μ, which is one test. So no union bound over the grid is
 needed, wealth need not be monotone in m, and a mean between two points is never cut off. The
 upper end is the mirror image.
-
-References
-----------
-Waudby-Smith and Ramdas (2024), Estimating means of bounded random variables by betting.
 """
 
 from collections.abc import Callable, Sequence

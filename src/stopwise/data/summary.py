@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST_CELL = 60
+_MOST_NOTEBOOK_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,27 @@ class Summary:
 
     def as_html(self) -> str:
         """Lay the summary out for a notebook."""
-        notes = "".join(f"\n\nWarning: {printable(warning)}" for warning in self.warnings)
-        return f'<pre style="white-space: pre-wrap">{html.escape(self.as_text() + notes)}</pre>'
+        parts = [f"<p><strong>{html.escape(self.headline)}</strong></p>", _html_table(self.facts)]
+        parts += [f"<p>Warning: {html.escape(warning)}</p>" for warning in self.warnings]
+        for table in self.tables:
+            title = f"{table.title} ({len(table.rows):,} rows)"
+            rows = _html_table(table.rows[:_MOST_NOTEBOOK_ROWS], table.columns)
+            parts.append(f"<details><summary>{html.escape(title)}</summary>{rows}</details>")
+        # The classes keep a notebook from typesetting what stands between two dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def printable(text: str) -> str:
     """Put text on one line, without the control codes that could take over a terminal."""
     return _CONTROLS.sub("\ufffd", " ".join(text.split()))
+
+
+def _html_table(rows: Sequence[Sequence[str]], columns: Sequence[str] = ()) -> str:
+    def row(cells: Sequence[str], tag: str) -> str:
+        inner = (f'<{tag} style="text-align: left">{html.escape(c)}</{tag}>' for c in cells)
+        return f"<tr>{''.join(inner)}</tr>" if cells else ""
+
+    return f"<table>{row(columns, 'th')}{''.join(row(cells, 'td') for cells in rows)}</table>"
 
 
 def _aligned(table: Table, most_rows: int) -> list[str]:
