@@ -63,7 +63,11 @@ def test_over_http_guided_writing_doubles_the_failure_rate_and_drops_wrong_answe
     assert set(sw.read_results("default").table["item"]) <= {item.id for item in ITEMS}
     assert len(sw.read_results("default")) == len(guided["observed"]) == 36
     with pytest.warns(sw.StopwiseWarning, match="not a benchmark score"):
-        sw.Estimate([*ITEMS, *exported])
+        sw.Estimate(exported)
+    renamed = sw.Item("new", text="?", fields={"model_written": "true"})
+    for written in (exported[0], renamed):
+        with pytest.raises(sw.InputError, match="a file of their own"):
+            sw.Certify([*ITEMS, written])
 
 
 def test_written_failures_become_anchors():

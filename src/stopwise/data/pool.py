@@ -23,9 +23,6 @@ Over = Literal["run", "reruns", "population"]
 Weights = str | Sequence[float] | Mapping[Any, float]
 TaskWeights = Literal["equal"] | Mapping[str, float]
 
-MODEL_WRITTEN = "model-written"
-"""The task of every question that `generate` writes."""
-
 _TEXT_REMEDY = (
     "Results on other questions can serve if they come with their text: in a text column, "
     "or through read_results(..., items=FILE) or --history-items FILE."
@@ -91,11 +88,6 @@ class Pool:
         if not shares.all():
             items = Items(
                 (items[at] for at in np.flatnonzero(shares).tolist()), source=items.source
-            )
-        if MODEL_WRITTEN in items.tasks and len(items.tasks) > 1:
-            warn(
-                f"{items.source}: the task {MODEL_WRITTEN!r} holds questions that were written to "
-                "be failed. A mean that includes them is not a benchmark score."
             )
         self.items = items
         self.weights: NDArray[np.float64] = shares[shares > 0]

@@ -9,6 +9,7 @@ import numpy as np
 
 from stopwise.beliefs.prior import Prior, fit_prior
 from stopwise.beliefs.text import with_text
+from stopwise.data.errors import warn
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item
 from stopwise.data.jsonable import jsonable
@@ -17,6 +18,7 @@ from stopwise.data.outcome import Outcome
 from stopwise.data.pool import Pool, PoolOptions
 from stopwise.data.results import Results
 from stopwise.data.verb_result import Observation
+from stopwise.data.written import check_for_a_mean
 from stopwise.procedures.base import Draw, Procedure, R_co, Rng, SequenceOptions
 from stopwise.procedures.wording import Wording, wording_of
 
@@ -34,6 +36,8 @@ class PooledProcedure(Procedure[R_co]):
     from the journal as they were made, even where this machine would round another way.
     """
 
+    _takes_a_mean = True
+    """Whether the result is a score over the items, which written questions would bias."""
     _learns_from_text = False
     """Whether embedding the items pays even when there is no history and nobody asked for it."""
 
@@ -54,6 +58,8 @@ class PooledProcedure(Procedure[R_co]):
         if unknown := pool_options.keys() - PoolOptions.__annotations__.keys():
             raise TypeError(f"{self._verb} has no option {min(unknown)!r}")
         self._pool = Pool(items, history=history, keep=keep, **pool_options)
+        for caution in check_for_a_mean(self._pool.items) if self._takes_a_mean else ():
+            warn(caution)
         super().__init__(
             budget=budget, confidence=confidence, rng=rng, scale=self._pool.scale, **sequence
         )

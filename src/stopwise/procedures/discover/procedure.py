@@ -47,6 +47,7 @@ class Discover(PooledProcedure[DiscoverResult]):
     """
 
     _verb = "discover"
+    _takes_a_mean = False
     _learns_from_text = True
 
     def __init__(

@@ -151,7 +151,7 @@ def counted(count: int, noun: str) -> str:
 
 def _failures_table(title: str, failures: Sequence[Failure]) -> Table:
     failures = sorted(failures, key=lambda failure: -(failure.solved_by or 0))
-    columns = {
+    columns: dict[str, list[str | None]] = {
         "item": [item_label(f.item.task, f.item.id) for f in failures],
         "score": [f"{f.score:.3g}" for f in failures],
         "solved by": [None if f.solved_by is None else f"{f.solved_by:.0%}" for f in failures],

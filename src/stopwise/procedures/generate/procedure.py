@@ -59,6 +59,7 @@ class Generate(PooledProcedure[GenerateResult]):
     """
 
     _verb = "generate"
+    _takes_a_mean = False
     _learns_from_text = True
     _unpaid_roles = frozenset({CHECKER})
     # A verdict is not on the user's scale, so like text it must escape the check of the range.

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stopwise.analyses.topics import Topics
+from stopwise.data import written
 from stopwise.data.embedder import Embeddings
 from stopwise.data.errors import InputError
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item
 from stopwise.data.outcome import Outcome
-from stopwise.data.pool import MODEL_WRITTEN
 from stopwise.data.templates import options_of
 from stopwise.procedures.discover.failures import failure_fields
 from stopwise.procedures.discover.result import Failure
@@ -121,10 +121,10 @@ def written_item(text: str, answer: str | None, fields: Mapping[str, Any]) -> It
     """Make a written question's item. Its id follows from its text, so exports can be merged."""
     return Item(
         f"written-{fingerprint(text)[:10]}",
-        task=MODEL_WRITTEN,
+        task=written.TASK,
         text=text,
         answer=answer,
-        fields={**fields, "model_written": True},
+        fields={**fields, written.FIELD: True},
     )
 
 
