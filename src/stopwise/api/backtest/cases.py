@@ -105,7 +105,7 @@ def _new_models(
         for targets in alike.values():
             positions = np.flatnonzero(scored[targets[0]])
             items = Items((pool.items[at] for at in positions.tolist()), source=pool.items.source)
-            truths = pool.scale.from_unit(past.scores[targets][:, positions])
+            truths = pool.scale.from_unit(past.scores[targets].take(positions, axis=1))
             truths = np.clip(truths, pool.scale.low, pool.scale.high)
             names = [past.models[at] for at in targets]
             yield Case(hold_out, history, items, dict(zip(names, truths, strict=True)))
