@@ -102,7 +102,7 @@ def test_unscored_rows_widen_the_interval():
 
 def test_one_template_says_nothing_of_others_unless_it_is_not_shared():
     table = table_of(lambda m, i, v: i % 2, templates=1)
-    with pytest.warns(sw.StopwiseWarning, match="fewer than 5 templates"):
+    with pytest.warns(sw.StopwiseWarning, match="fewer than 20 templates"):
         (cell,) = sw.sensitivity(table).cells
     assert (cell.low, cell.high) == (0, 1)
     assert sw.sensitivity(table, shared_templates=False).cells[0].low > 0.35

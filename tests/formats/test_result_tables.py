@@ -16,6 +16,7 @@ from stopwise.formats.tables import read_rows, read_table
 
 LONG = "model,item,score\nzoé,007,1\nzoé,008,0.5\nb,007,0\nb,008,\n"
 ROWS = [("zoé", "007", 1.0), ("zoé", "008", 0.5), ("b", "007", 0.0), ("b", "008", None)]
+WIDE_ROWS = ROWS[:-1]  # An empty cell of a wide table was never asked.
 RECORDS = [dict(zip(("model", "item", "score"), row, strict=True)) for row in ROWS]
 COLUMNS = {name: [record[name] for record in RECORDS] for name in RECORDS[0]}
 
@@ -58,7 +59,7 @@ SAME = {
 @pytest.mark.parametrize("form", SAME)
 def test_every_form_gives_the_clean_result(form, fast_from, saved, monkeypatch):
     monkeypatch.setattr(delimited, "FAST_FROM_BYTES", fast_from)
-    assert rows(saved(SAME[form], "any [1].txt")) == ROWS
+    assert rows(saved(SAME[form], "any [1].txt")) == (WIDE_ROWS if "wide" in form else ROWS)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_every_form_gives_the_clean_result(form, fast_from, saved, monkeypatch):
 )
 def test_a_guess_gives_the_clean_result_and_says_so(content, cause, saved):
     with pytest.warns(StopwiseWarning, match=cause):
-        assert rows(saved(content)) == ROWS
+        assert rows(saved(content)) == (WIDE_ROWS if "notes" in cause else ROWS)
 
 
 @pytest.mark.parametrize(
@@ -178,9 +179,10 @@ def test_tables_in_memory():
         pl.LazyFrame(RECORDS),
         pyarrow.table(COLUMNS),
     ]
-    tables += [frame, frame.convert_dtypes(), frame.set_index(["model", "item"]), wide]
+    tables += [frame, frame.convert_dtypes(), frame.set_index(["model", "item"])]
     tables += [frame.astype({"model": "category"}), [frame[:2], read_results(RECORDS[2:])]]
     assert [rows(table) for table in tables] == [ROWS] * len(tables)
+    assert rows(wide) == WIDE_ROWS
     results = read_results(RECORDS)
     assert read_results(results) is results
     with pytest.raises(InputError, match="not a table"):

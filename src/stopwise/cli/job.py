@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -24,7 +24,7 @@ from stopwise.data.results import Results, of_models
 from stopwise.data.verb_result import VerbResult, summarise
 from stopwise.formats.journal import FILE_NAME
 from stopwise.formats.options import Options
-from stopwise.formats.reading import read_items, results_from
+from stopwise.formats.reading import completed, read_items, results_from
 from stopwise.harnesses.base import HarnessScorer
 from stopwise.scorers.base import Scorer
 from stopwise.scorers.replay import Replay
@@ -48,7 +48,8 @@ def load_inputs(
     # A run that lies in its own history's folder would change that history, and never resume.
     ignore = [reading.own_run / FILE_NAME] if reading.own_run else []
     options = Options.of(**reading.as_options())
-    read_once = cache(lambda paths: results_from(list(paths), options, ignore=ignore))
+    bare = replace(options, items=())  # --history-items is not meant for a replayed file.
+    read_once = cache(lambda paths: results_from(list(paths), bare, ignore=ignore))
 
     def read(paths: Sequence[Path]) -> Results:
         return read_once(tuple(paths))
@@ -66,7 +67,9 @@ def load_inputs(
         task = load_task(items, specs.values(), model, reading.metric)
         questions = task.items if task else read_items(items, **reading.as_item_options())
         scorers = {role: load(role, spec) for role, spec in specs.items()}
-    history = _without_replayed(read(pool.history), scorers) if pool.history else None
+    history = None
+    if pool.history:
+        history = _without_replayed(completed(read(pool.history), options), scorers)
     return Inputs(questions, scorers, {"history": history, **pool.as_options()})
 
 
