@@ -218,3 +218,16 @@ def test_the_command_line(cli, tmp_path):
     assert all(part in shown.out for part in ("model-based", "50 of 300", "By task"))
     printed = json.loads(cli(*command, "--budget", 20, "--json").out)
     assert printed["estimate"] == pytest.approx(run(budget=20).estimate)
+
+
+def test_items_may_be_a_file(tmp_path):
+    path = tmp_path / "items.csv"
+    path.write_text("id,task\na,x\nb,y\n")
+    result = sw.estimate(lambda item: item.id == "a", path)
+    assert result.estimate == 0.5
+    assert repr(result).count("exact") == 2
+
+
+def test_a_guess_from_history_alone_is_called_that():
+    result = sw.estimate(lambda _: None, WORLD.items, history=WORLD.history)
+    assert repr(result).startswith("No call has given a score. The history alone")

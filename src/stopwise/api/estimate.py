@@ -1,13 +1,11 @@
 """``estimate``: roughly what a model scores, from few calls."""
 
-from collections.abc import Sequence
 from typing import Any, Unpack
 
 from stopwise.api.execution import Folder, VerbOptions, execute
-from stopwise.data.items import Item
 from stopwise.data.known import Known
 from stopwise.data.pool import Over
-from stopwise.formats.reading import read_results
+from stopwise.formats.reading import read_items, read_results
 from stopwise.procedures.base import Rng
 from stopwise.procedures.estimate.procedure import Estimate, Method
 from stopwise.procedures.estimate.result import EstimateResult
@@ -16,7 +14,7 @@ from stopwise.scorers.base import Score
 
 def estimate(
     score: Score,
-    items: Sequence[Item],
+    items: Any,
     *,
     history: Any = None,
     budget: int = 50,
@@ -45,7 +43,7 @@ def estimate(
     score
         A plain or async function from an item to its score or `Outcome`, or a scorer.
     items
-        The questions, as from `read_items`.
+        The questions: anything that `read_items` takes.
     history
         Past models' results on these items: anything that `read_results` takes.
     budget
@@ -66,8 +64,8 @@ def estimate(
         A seed or a generator.
     **options
         ``weights``, ``task_weights``, ``score_range``, ``lower_is_better``, ``failure_score``,
-        ``concurrency``, ``lag``, ``run``, ``executor``, ``max_tokens``, ``max_cost`` and
-        ``progress``, as for every verb.
+        ``embedder``, ``concurrency``, ``lag``, ``run``, ``executor``, ``max_tokens``,
+        ``max_cost`` and ``progress``, as for every verb.
 
     Returns
     -------
@@ -93,7 +91,7 @@ def estimate(
     return execute(
         Estimate,
         {"model": score},
-        items,
+        read_items(items),
         history=history,
         budget=budget,
         confidence=confidence,

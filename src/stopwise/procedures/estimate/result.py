@@ -53,6 +53,9 @@ class EstimateResult(IntervalResult):
     def _headline(self) -> str:
         if math.isnan(self.estimate):
             return "No estimate: no call has given a score."
+        if all(seen.score is None for seen in self.observed) and self.promise == "model-based":
+            guess = self._score_and_interval()
+            return f"No call has given a score. The history alone suggests {guess}."
         if self.low == self.high and self.over == "run":
             return f"The score is {self._scale.show(self.estimate)}."
         return f"The score is about {self._score_and_interval()}."
@@ -63,13 +66,16 @@ class EstimateResult(IntervalResult):
             facts.append(("Method", f"ProEval, from {len(self.sources):,} past models"))
         return facts
 
+    def _is_exact(self, task: TaskEstimate) -> bool:
+        return self.over == "run" and task.low == task.high
+
     def _tables(self) -> list[Table]:
         show = self._scale.show
         rows = [
             (
                 task.task,
                 "-" if math.isnan(task.estimate) else show(task.estimate),
-                f"{show(task.low)} to {show(task.high)}",
+                "exact" if self._is_exact(task) else f"{show(task.low)} to {show(task.high)}",
                 f"{task.seen:,} of {task.items:,}",
             )
             for task in self.tasks
