@@ -187,3 +187,20 @@ def test_relatives_are_guessed_from_names(names):
 def test_names_that_say_nothing_make_a_family_each():
     assert assign_families(["run-1", "run-2"]) == ["run-1", "run-2"]
     assert assign_families(["run-1", "run-2", "run-3"], {"run-1": "x"}) == ["x", "run-2", "run-3"]
+
+
+def test_families_may_be_a_table_or_a_file(table, tmp_path):
+    families = pl.DataFrame({"model": ["m000"], "family": ["first"]})
+    families.write_csv(tmp_path / "families.csv")
+    for source in (families, str(tmp_path / "families.csv")):
+        places = sw.predict(table, families=source).models
+        assert [place.model for place in places if place.family == "first"] == ["m000"]
+
+
+def test_written_questions_stay_out_of_the_means(table):
+    result = sw.predict(table.with_columns(pl.col("task").replace("t02", "model-written")))
+    for place in result.models:
+        cells = [c for c in result.cells if c.model == place.model and c.task != "model-written"]
+        assert place.mean == pytest.approx(np.mean([cell.estimate for cell in cells]))
+    means = [place.mean for place in result.models]
+    assert means == sorted(means, reverse=True)

@@ -12,6 +12,7 @@ from stopwise.data.errors import check_choice, warn
 from stopwise.data.families import assign_families
 from stopwise.data.scale import Scale
 from stopwise.embeddings import load_embedder
+from stopwise.formats.families import read_families
 from stopwise.formats.reading import read_items, read_results
 from stopwise.procedures.base import Rng, seed_from
 
@@ -21,8 +22,8 @@ def predict(
     items: Any = None,
     *,
     method: str = "default",
-    families: Mapping[str, str] | None = None,
-    embedder: str | Embedder = "hashed",
+    families: Any = None,
+    embedder: str | Embedder | None = "hashed",
     confidence: float = 0.95,
     score_range: Sequence[float] = (0, 1),
     lower_is_better: bool = False,
@@ -47,7 +48,8 @@ def predict(
         ``"default"`` puts scores, item difficulty and responses into one model. ``"pkps"`` is
         the published method, and ``"dkps"`` its special case that compares only shared items.
     families
-        The family of each model. Those not named are guessed from their names.
+        The family of each model: a mapping, or a table or file with the columns ``model`` and
+        ``family``. Those not named are guessed from their names.
     embedder
         ``"hashed"``, ``"onnx:NAME"``, ``"openai:NAME"``, ``"vectors:PATH"`` or an `Embedder`.
     confidence
@@ -83,8 +85,10 @@ def predict(
     ('e', 'code', 0.7)
     """
     check_choice("method", method, METHODS)
-    confidence = check_between("confidence", confidence, 0, 1)
+    confidence = check_between("confidence", confidence, 0.01, 1)
     scale = Scale.declared(score_range, lower_is_better)
+    if not isinstance(families, Mapping | None):
+        families = read_families(families)
     board = lay_out(read_results(results), None if items is None else read_items(items), scale)
     result = analyse(
         board,

@@ -13,6 +13,7 @@ from stopwise.analyses.predict.perspective import DIMENSIONS, NEIGHBOURS, classi
 from stopwise.analyses.predict.result import Cell, Mark, ModelPlace, Neighbour, PredictResult
 from stopwise.analyses.predict.space import choose_space
 from stopwise.analyses.predict.validation import validate
+from stopwise.data import written
 from stopwise.data.arrays import Floats
 from stopwise.data.embedder import Embedder, Hashed
 from stopwise.data.errors import listed
@@ -43,8 +44,8 @@ def analyse(
     else:
         space = choose_space(board, embedder, reader, rng, exact=method == "dkps")
         forecast = pkps.forecast(board, trial, space, confidence, rng)
-    estimate = board.within_reach(forecast.estimate)
-    order = [int(model) for model in np.argsort(-estimate.mean(axis=1), kind="stable")]
+    means = _benchmark_means(board, forecast)
+    order = [int(model) for model in np.argsort(-means, kind="stable")]
     has_responses = len(board.responses) > 0
     return PredictResult(
         verb="predict",
@@ -58,7 +59,7 @@ def analyse(
         warnings=tuple(_cautions(board, trial, method)),
         fingerprints={"embedder": embedder.fingerprint} if has_responses else {},
         cells=tuple(_cells(board, forecast, order, scale)),
-        models=tuple(_places(board, forecast, order, families, scale.from_unit(estimate))),
+        models=tuple(_places(board, forecast, order, families, scale.from_unit(means))),
         tasks=board.tasks,
         space=forecast.space,
         validation=tuple(validate(board, trial, forecast, scale.span)),
@@ -66,6 +67,13 @@ def analyse(
         embedder=reader.name if has_responses else None,
         fit=forecast.fit,
     )
+
+
+def _benchmark_means(board: Board, forecast: Forecast) -> Floats:
+    """Return each model's mean over tasks, without questions that were written to be failed."""
+    counted = [task != written.TASK or len(board.tasks) == 1 for task in board.tasks]
+    means: Floats = board.within_reach(forecast.estimate)[:, counted].mean(axis=1)
+    return means
 
 
 def _cells(board: Board, forecast: Forecast, order: list[int], scale: Scale) -> Iterator[Cell]:
@@ -92,7 +100,7 @@ def _cells(board: Board, forecast: Forecast, order: list[int], scale: Scale) -> 
 
 
 def _places(
-    board: Board, forecast: Forecast, order: list[int], families: list[str], estimate: Floats
+    board: Board, forecast: Forecast, order: list[int], families: list[str], means: Floats
 ) -> Iterator[ModelPlace]:
     coordinates = classical_scaling(forecast.distances, DIMENSIONS)
     apart = cdist(coordinates, coordinates)
@@ -102,7 +110,7 @@ def _places(
         yield ModelPlace(
             model=board.models[model],
             family=families[model],
-            mean=float(estimate[model].mean()),
+            mean=float(means[model]),
             coordinates=tuple(float(x) for x in coordinates[model] if not np.isnan(x)),
             neighbours=tuple(
                 Neighbour(model=board.models[other], distance=float(apart[model, other]))

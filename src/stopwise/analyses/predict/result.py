@@ -138,7 +138,9 @@ class PredictResult(VerbResult):
 
     def _facts(self) -> list[tuple[str, str]]:
         families = len({model.family for model in self.models})
-        facts = [("Method", self.method), ("Families", f"{families:,}")]
+        facts = [("Families", f"{families:,}")]
+        if self.method != "default":
+            facts.insert(0, ("Method", self.method))
         if self.embedder is None:
             return facts
         return [*facts, ("Responses", f"embedded by {self.embedder}{self._use_of_responses()}")]

@@ -46,8 +46,7 @@ def command(
         Seeds the subsamples.
     """
     from stopwise.api.predict import predict
-    from stopwise.cli.output import check_output, present
-    from stopwise.formats.families import read_families
+    from stopwise.cli.output import check_output, note, present
     from stopwise.formats.reading import read_items, read_results
     from stopwise.formats.writing import check_destination, write_table
 
@@ -60,12 +59,13 @@ def command(
         read_results(results, **reading.as_options()),
         None if items is None else read_items(items, **reading.as_item_options()),
         method=method,
-        families=None if families is None else read_families(families),
-        embedder=embedding.load() or "hashed",
+        families=families,
+        embedder=embedding.load(),
         confidence=confidence,
         rng=seed,
         **scale.as_options(),
     )
     if out is not None:
         write_table(result.to_dict()["cells"], out)
+        note(f"The cells are in {out}.")
     return present(result, output)
