@@ -133,3 +133,9 @@ def test_bad_options_are_refused_before_any_call(options, message):
 def test_diagnostics_need_an_original():
     with pytest.raises(sw.InputError, match="no variant named 'original'"):
         sw.Ability([sw.Item("q", variant="v")], diagnostics=True)
+
+
+def test_changes_may_be_written_as_on_the_command_line():
+    items = [sw.Item("q", text="Which?", answer="A", fields={"choices": [1, 2, 3]})]
+    result = sw.ability(lambda _: 1, items, changes="order, layout", rng=0)
+    assert result.phrasings == ("order", "layout")

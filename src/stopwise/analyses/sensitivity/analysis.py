@@ -34,7 +34,7 @@ def analyse_sensitivity(
     results: Results, *, scale: Scale, confidence: float, shared_templates: bool, top: int
 ) -> SensitivityResult:
     """Analyse every model and task that has a scored rewording."""
-    confidence, top = check_between("confidence", confidence, 0, 1), check_count("top", top)
+    confidence, top = check_between("confidence", confidence, 0.01, 1), check_count("top", top)
     check_range(results.table, scale, results.source)
     everything = by_phrasing(results, scale)
     usable = (~IS_ORIGINAL & _HAS_SCORE).any().over("model", "task")

@@ -75,7 +75,7 @@ def command(
         inputs.items,
         width=width,
         templates=None if templates is None else read_templates(templates),
-        changes=[name.strip() for name in changes.split(",")] if changes else (),
+        changes=changes or (),
         paraphraser=paraphraser and load_text_model(paraphraser, model, role="paraphraser"),
         diagnostics=diagnostics,
         per_item=per_item,

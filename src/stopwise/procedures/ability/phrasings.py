@@ -242,7 +242,9 @@ def _named_templates(templates: Templates | None) -> list[tuple[str, Template]]:
 
 
 def _checked_changes(changes: Iterable[str]) -> list[str]:
-    wanted = [changes] if isinstance(changes, str) else list(changes)
+    if isinstance(changes, str):
+        changes = [name.strip() for name in changes.split(",")]
+    wanted = list(changes or ())
     for change in wanted:
         check_choice("A change", change, CHANGES)
     return [change for change in CHANGES if change in wanted]
