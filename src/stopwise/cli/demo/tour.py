@@ -3,7 +3,7 @@
 import io
 import shlex
 import textwrap
-from contextlib import chdir, redirect_stdout
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from stopwise.cli.invocation import Invocation
 from stopwise.data.errors import InputError
 from stopwise.formats.reading import read_items
 
-_MOST_LINES = 14
+_TABLE_LINES = 6
 _NEW = "items.jsonl --model python:models:new --history history.csv"
 
 
@@ -50,7 +50,7 @@ TOUR = (
     Stop(
         "Which questions does it fail that its peers solve?",
         f"discover {_NEW} --surprising --budget 100 --seed 1",
-        "The simulated model has a planted weakness: questions about dollars.",
+        "The search was not told of the simulated model's planted weakness: dollars.",
     ),
     Stop(
         "Can new questions be written that it fails?",
@@ -66,12 +66,13 @@ TOUR = (
     Stop(
         "What does a model score, however we word the questions?",
         "ability phrasings.jsonl --model python:models:reworded --budget 200 --seed 1",
-        "Each call gets a phrasing drawn at random.",
+        "Each call gets a phrasing drawn at random, so the score owes nothing to one house style.",
     ),
     Stop(
         "Did the benchmark's own wording flatter past models?",
         "sensitivity phrasing-results.csv",
-        "This reads recorded results, and calls no model.",
+        "This reads recorded results, and calls no model. A positive bias means that the original "
+        "wording flatters the model.",
     ),
     Stop(
         "What would the gaps in a leaderboard hold?",
@@ -105,7 +106,7 @@ def run_demo(folder: Path) -> None:
             print("\n" + textwrap.fill(stop.comment.format(truth=truth), 90))
     print(
         f"\nOpen {folder / 'reports' / 'compare.html'} in a browser; each verb has a report there."
-        f"\nTo change something, edit models.py in {folder} and run a line of commands.sh."
+        f"\nTo change something, go into {folder}, edit models.py and run a line of commands.sh."
     )
 
 
@@ -114,10 +115,18 @@ def _with_report(stop: Stop) -> str:
 
 
 def _output_of(stop: Stop) -> str:
-    with redirect_stdout(io.StringIO()) as output:
+    """Run a command, and return its warnings, its answer and the top of its first table."""
+    # The other notes name paths within the demo's folder, which would mislead from outside it.
+    with redirect_stdout(io.StringIO()) as output, redirect_stderr(io.StringIO()) as notes:
         Invocation.parse([*shlex.split(_with_report(stop)), "--quiet"]).run()
-    lines = output.getvalue().splitlines()
-    return "\n".join(lines[:_MOST_LINES] + ["..."] * (len(lines) > _MOST_LINES))
+    cautions = [line for line in notes.getvalue().splitlines() if line.startswith("warning:")]
+    headline, facts, *tables = output.getvalue().rstrip().split("\n\n")
+    blocks = [*(textwrap.fill(caution, 86) for caution in cautions), headline, facts]
+    if tables:
+        lines = tables[0].splitlines()
+        cut = len(tables) > 1 or len(lines) > _TABLE_LINES
+        blocks.append("\n".join(lines[:_TABLE_LINES] + ["..."] * cut))
+    return "\n\n".join(blocks)
 
 
 def _script() -> str:
