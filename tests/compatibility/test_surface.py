@@ -1,0 +1,94 @@
+"""The public surface may grow, on purpose, and never shrink.
+
+After a deliberate addition, run this file as a script to rewrite surface.txt.
+"""
+
+import dataclasses
+import inspect
+import re
+import subprocess
+import sys
+import typing
+from pathlib import Path
+from types import ModuleType
+
+import stopwise as sw
+from stopwise.cli.app import build_app
+from stopwise.cli.exit_status import Status
+
+PINNED = Path(__file__).with_name("surface.txt")
+
+
+def parameters_of(name, function):
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.kind is parameter.VAR_KEYWORD:
+            for group in typing.get_args(typing.get_type_hints(function).get(parameter.name)):
+                yield from (f"{name}(*, {option})" for option in group.__annotations__)
+        elif parameter.name not in ("self", "cls"):
+            where = "*" if parameter.kind is parameter.KEYWORD_ONLY else place
+            default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+            yield f"{name}({where}, {parameter.name}{re.sub(' at 0x[0-9a-f]+', '', default)})"
+
+
+def fields_of(name, kind):
+    """Name the fields of a result, and of the results inside it, as its JSON has them."""
+    if dataclasses.is_dataclass(kind) and kind is not sw.Item:
+        for field, hint in typing.get_type_hints(kind).items():
+            if not field.startswith("_"):
+                yield f"{name}.{field}"
+                yield from fields_of(f"{name}.{field}", hint)
+        methods = inspect.getmembers(kind, inspect.isfunction)
+        yield from (f"{name}.{method}()" for method, _ in methods if not method.startswith("_"))
+    elif typing.get_origin(kind) is typing.Literal and name.endswith(".verdict"):
+        yield from (f"{name} == {value!r}" for value in typing.get_args(kind))
+    else:
+        for inner in typing.get_args(kind):
+            yield from fields_of(name, inner)
+
+
+def surface_of(name, thing):
+    yield name
+    if isinstance(thing, ModuleType):
+        for member in thing.__all__:
+            yield from surface_of(f"{name}.{member}", getattr(thing, member))
+    elif inspect.isfunction(thing):
+        yield from parameters_of(name, thing)
+        yield from fields_of(f"{name}()", typing.get_type_hints(thing).get("return"))
+    elif inspect.isclass(thing) and not issubclass(thing, BaseException):
+        if inspect.isfunction(thing.__init__):
+            yield from parameters_of(name, thing.__init__)
+        if name.count(".") == 1:
+            yield from (f"{name}.{member}" for member in dir(thing) if member[0] != "_")
+
+
+def command_line():
+    app = build_app()
+    for command in (name for name in app if not name.startswith("-")):
+        for argument in app[command].assemble_argument_collection():
+            if argument.parse and not argument.children:
+                yield f"stopwise {command} {argument.name}"
+    yield from (f"exit {status.name} {status.value}" for status in Status)
+
+
+def surface():
+    return sorted({*surface_of("sw", sw), *command_line()})
+
+
+def test_the_public_surface_is_the_pinned_one():
+    now, pinned = set(surface()), set(PINNED.read_text(encoding="utf-8").splitlines())
+    assert not pinned - now, "programs that use these would break"
+    assert not now - pinned, "these would be public for good; pin them if that is meant"
+
+
+def test_help_loads_no_numerical_library():
+    program = (
+        "import sys; from stopwise.cli.main import main; main(['--help']); main(['hunt', '-h']);"
+        "print({'numpy', 'scipy', 'polars', 'sklearn', 'matplotlib', 'openai'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "certify" in output
+    assert output.splitlines()[-1] == "set()"
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(surface()) + "\n", encoding="utf-8")
