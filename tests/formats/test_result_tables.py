@@ -199,6 +199,11 @@ def test_pandas_needs_no_pyarrow():
     assert printed.stdout.strip() == str(COLUMNS["item"]), printed.stderr
 
 
+def test_notes_are_no_model_even_where_they_read_as_scores(saved):
+    with pytest.warns(StopwiseWarning, match="'Notes' were not taken"):
+        assert rows(saved("id,a,Notes\n1,0,wrong\n")) == [("a", "1", 0.0)]
+
+
 def test_rows_as_text(saved):
     path = saved("Sheet 1\n\nDraw;RATING\n 4 ;pass\n5;\n")
     assert read_rows(path, ["draw", "rating"], ["note"]) == [

@@ -71,6 +71,38 @@ def test_bad_flags_are_refused_before_any_call(live, server, flags, problem):
     assert problem in ran.err
 
 
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        (("--model", "manual", "--threshold", "70%"), "such as 0.7 for 70%"),
+        (("--model", "manual"), "--threshold is missing. See: stopwise gate --help"),
+        (("--model", "manual", "--threshold"), "--threshold requires an argument"),
+        (("--model", "manual", "--treshold", 0.7), "Did you mean --threshold"),
+        (("--model", "some-model", "--threshold", 0.7), "as in openai:NAME"),
+    ],
+)
+def test_a_mistyped_command_line_gets_a_remedy(cli, sums, flags, remedy):
+    ran = cli("gate", sums, *flags)
+    assert ran.status == 2
+    assert remedy in ran.err
+
+
+def test_flags_that_no_model_reads_are_named(certify):
+    ran = certify("--model", "manual", "--temperature", 0, "--grader", "number")
+    assert "--temperature is ignored" in ran.err
+    assert "--grader is ignored" in ran.err
+    assert "--price" not in ran.err
+
+
+def test_a_run_stopped_by_failures_explains_the_commonest(live, server):
+    server.answer = lambda request: chat("The answer", finish="length")
+    ran = live("--grader", "number", "--temperature", 0)
+    assert ran.status == 4
+    assert "The commonest failure is 'truncated'" in ran.err
+    assert "--reply-tokens" in ran.err
+    assert "is ignored" not in ran.err
+
+
 def test_credentials_are_refused_even_where_no_model_would_use_them(certify):
     url = f"http://me:{KEY}@127.0.0.1/v1"
     ran = certify("--model", "column:response", "--grader", "number", "--base-url", url)

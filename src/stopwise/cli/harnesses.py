@@ -8,6 +8,7 @@ from typing import Any
 
 from stopwise.cli.endpoints import inherited, named_values, overridden, own_flags
 from stopwise.cli.model_flags import EndpointFlags, ModelFlags
+from stopwise.cli.models import warn_of_unused
 from stopwise.data.errors import InputError
 from stopwise.harnesses.base import Metric, is_secret
 from stopwise.harnesses.inspect_task import InspectTask
@@ -34,6 +35,7 @@ def load_task(items: str, specs: Collection[str], flags: ModelFlags, metric: Met
     kinds = {spec.partition(":")[0] for spec in specs if is_harness(spec)}
     if len(kinds) > 1:
         raise InputError("Inspect and lm-eval cannot run the same task. Give models of one.")
+    warn_of_unused(flags, specs)
     if not kinds and not re.search(r"\.py(@\w+)?$", items):
         _refuse(flags, ("task_arg", "model_arg", "model_role"), "needs a harness's task and model")
         return None

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from cyclopts import CycloptsError
+from cyclopts import CoercionError, CycloptsError, MissingArgumentError
 
 from stopwise.cli.exit_status import Status
 from stopwise.cli.invocation import Invocation
@@ -24,7 +24,10 @@ def main(arguments: Sequence[str]) -> int:
             warnings.simplefilter("default", StopwiseWarning)
             warnings.showwarning = _show_warning
             return Invocation.parse(arguments).run()
-    except (CycloptsError, StopwiseError) as error:
+    except CycloptsError as error:
+        note(f"error: {_about_usage(error)}")
+        return Status.BAD_INPUT
+    except StopwiseError as error:
         note(f"error: {error}")
         return Status.BAD_INPUT
     except KeyboardInterrupt:
@@ -48,6 +51,19 @@ def run() -> None:
             sys.stdout.flush()
         os._exit(status)
     sys.exit(int(status))
+
+
+def _about_usage(error: CycloptsError) -> str:
+    """Say what is wrong with a command line, and how to mend it."""
+    said = str(error)
+    if isinstance(error, CoercionError) and error.token and error.token.value.endswith("%"):
+        return f"{said} Write a plain number, such as 0.7 for 70%."
+    if isinstance(error, MissingArgumentError) and error.keyword is None:
+        # Cyclopts words a parameter that was left out as if it had been typed without a value.
+        said = said.replace("requires an argument", "is missing")
+    if error.command_chain and "Did you mean" not in said:
+        return f"{said} See: stopwise {error.command_chain[0]} --help"
+    return said
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

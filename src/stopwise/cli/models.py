@@ -1,13 +1,13 @@
 """Turning the text of ``--model`` and its kin into scorers."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stopwise.cli.endpoints import inherited, load_endpoint, named_values, text_or_file
 from stopwise.cli.model_flags import ConnectionFlags, EndpointFlags, ModelFlags
-from stopwise.data.errors import InputError, listed
+from stopwise.data.errors import InputError, listed, warn
 from stopwise.data.items import Items
 from stopwise.data.results import Results
 from stopwise.data.scale import Scale
@@ -28,6 +28,7 @@ from stopwise.scorers.replay import Replay
 
 _HARNESSES = ("inspect", "lm-eval")
 _GRADERS = "exact, contains, number, choice, regex:PATTERN, python:MODULE:FUNCTION or judge:MODEL"
+_OF_REQUESTS = ("system", "prompt", "temperature", "reply_tokens", "sampling", "price")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,8 @@ def load_scorer(spec: str, context: ModelContext) -> Scorer:
     if kind not in _LOADERS:
         raise InputError(
             f"--{context.role} is {spec!r}; it must start with one of "
-            f"{listed([*_LOADERS, *_HARNESSES], most=20)}."
+            f"{listed([*_LOADERS, *_HARNESSES], most=20)}, as in openai:NAME for an endpoint, "
+            "inspect:PROVIDER/NAME for an Inspect task, or replay:PATH#NAME for recorded results."
         )
     scorer = _LOADERS[kind](rest, context)
     if context.role == "model" and context.flags.name and kind != "replay":
@@ -85,6 +87,23 @@ def load_text_model(spec: str, flags: ConnectionFlags, *, role: str) -> Scorer:
 def load_function(spec: str) -> Imported:
     """Load ``python:MODULE:FUNCTION``, with or without the prefix, as a picklable callable."""
     return Imported(spec.removeprefix("python:"))
+
+
+def warn_of_unused(flags: ModelFlags, specs: Collection[str]) -> None:
+    """Name the flags that none of a command's models reads, so that nobody relies on them."""
+    kinds = {spec.partition(":")[0] for spec in specs}
+    unused = () if kinds & {"openai", *_HARNESSES} else _OF_REQUESTS
+    for name in unused:
+        if getattr(flags, name) not in (None, ()):
+            warn(
+                f"--{name.replace('_', '-')} is ignored, because no model under test is an "
+                "endpoint. A judge or a writer takes it after its name, inside its quotes."
+            )
+    if flags.grader is not None and kinds <= {"replay", "manual"}:
+        warn(
+            "--grader is ignored: recorded scores and ratings are taken as they are. "
+            "To grade stored responses, use --model column:NAME."
+        )
 
 
 def split_replay(spec: str) -> tuple[Path, str | None]:

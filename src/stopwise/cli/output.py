@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from collections import Counter
 from pathlib import Path
 
 from stopwise.cli.exit_status import status_of
@@ -56,9 +57,23 @@ def present(result: VerbResult, output: OutputFlags, folder: Path | None = None)
         write_report(result, output.report)
         note(f"The report is in {output.report}.")
     status = status_of(result)
+    if result.stop_reason == "failures" and result.failed_calls:
+        _explain_failures(result)
     if folder is not None and status > 1 and result.stop_reason in _WAYS_ON:
         note(_WAYS_ON[result.stop_reason].format(shlex.quote(str(folder))))
     return status
+
+
+def _explain_failures(result: VerbResult) -> None:
+    """Give the commonest failure in full: the table of failed calls cuts its messages short."""
+    counts = Counter(call.kind for call in result.failed_calls)
+    commonest = max(reversed(result.failed_calls), key=lambda call: counts[call.kind])
+    note(f"The commonest failure is {commonest.kind!r}: {commonest.message or 'no message'}")
+    if commonest.kind == "truncated":
+        note(
+            "A run cannot change its limit or its rule. Start a new one with a higher "
+            "--reply-tokens, or with --on-reply truncated=grade."
+        )
 
 
 def _print(result: VerbResult, *, as_json: bool) -> None:

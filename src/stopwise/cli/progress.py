@@ -19,8 +19,9 @@ _SECONDS_BETWEEN_PLAIN_LINES = 5.0
 
 def describe(progress: Progress) -> str:
     of_budget = f" of {progress.budget:,}" if progress.budget else ""
+    unit = "call" if (progress.budget or progress.calls) == 1 else "calls"
     parts = [
-        f"{progress.calls:,}{of_budget} calls",
+        f"{progress.calls:,}{of_budget} {unit}",
         f"{progress.failed:,} failed" if progress.failed else "",
         f"{progress.tokens:,} tokens" if progress.tokens else "",
         f"cost {progress.cost:,.4f}" if progress.cost else "",

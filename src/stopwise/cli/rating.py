@@ -26,7 +26,9 @@ def ask(folder: Path, out: Path | None) -> int:
     Sheets(journal)  # Refuses a run without raters, where going on would pay for calls.
     folder = journal.path.parent
     sheet = out or next(p for n in count(1) if not (p := folder / f"sheet-{n}.csv").exists())
-    if sheet.suffix.lower() != ".csv" or sheet.exists():
+    if sheet.suffix.lower() != ".csv":
+        raise InputError(f"{sheet}: a sheet is written as CSV. Give --out the ending .csv.")
+    if sheet.exists():
         raise InputError(f"{sheet}: give --out a new .csv file, so that no rating is overwritten.")
     check_destination(sheet)
 

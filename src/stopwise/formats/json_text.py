@@ -26,10 +26,10 @@ def json_values(text: str, source: str, *, start: int = 0) -> Iterator[tuple[int
         except RecursionError as error:
             raise limits.too_deep(f"{source}, line {line}") from error
         except ValueError as error:
+            fault = str(getattr(error, "msg", error)).removesuffix(" at").removesuffix(" starting")
             raise InputError(
                 f"{source}, line {getattr(error, 'lineno', line)}: this is not valid JSON "
-                f"({getattr(error, 'msg', error)}). Mend it there or just before, or delete a "
-                "record that was cut off."
+                f"({fault}). Mend it there or just before, or delete a record that was cut off."
             ) from error
         if text.count("{", at, end) + text.count("[", at, end) > limits.NESTING:
             limits.check_nesting(f"{source}, line {line}", value)

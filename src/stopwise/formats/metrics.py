@@ -39,7 +39,8 @@ def named_metric(choices: Sequence[str], wanted: Sequence[str], source: str) -> 
 
 def must_choose(choices: Iterable[str], wanted: Sequence[str], source: str) -> ChoiceNeededError:
     problem = f"there is no metric {listed(wanted)}" if wanted else "there are several metrics"
+    again = " For logs of different tasks, repeat the flag." if wanted else ""
     return ChoiceNeededError(
         f"{source}: {problem}. Choose with --metric (metric= in Python) "
-        f"from {listed(choices, most=40)}."
+        f"from {listed(choices, most=40)}.{again}"
     )

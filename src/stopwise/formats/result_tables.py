@@ -26,6 +26,7 @@ _ROLES = ("model", "item", "task", "variant", "text", "answer", "response")
 _NOT_SCORES = TOTALS | {
     *("epoch", "repeat", "run", "seed", "trial", "year", "date", "temperature"),
     *("weight", "difficulty", "level", "label", "length", "tokens", "cost", "latency"),
+    *("note", "notes", "comment", "comments"),
 }
 
 

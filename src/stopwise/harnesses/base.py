@@ -55,7 +55,7 @@ def explained(what: str, kind: type[StopwiseError] = InputError) -> Iterator[Non
         raise
     except Exception as error:
         # Inspect's messages carry markup for its own display.
-        words = re.sub(r"\[/?bold\]", "", str(error))
+        words = re.sub(r"\[/?(bold|blue)\]", "", str(error))
         raise kind(redacted(f"{what}: {type(error).__name__}: {words}".strip())) from error
 
 

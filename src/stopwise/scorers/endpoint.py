@@ -77,7 +77,8 @@ class Endpoint(Scorer):
         if self._prompt is not None and not self._prompt.names:
             raise InputError(
                 "The prompt uses no field, so every item would get the same one. "
-                "Put {text}, in single braces, where the question belongs."
+                "Put {text}, in single braces, where the question belongs. "
+                "On the command line, a file is given as @FILE."
             )
         self._sampling = _checked_sampling(sampling or {})
         self._prices = None if prices is None else _checked_prices(prices)

@@ -73,7 +73,8 @@ class Imported:
         for name in self._attribute.split("."):
             found = getattr(found, name, None)
         if not callable(found):
-            own = (n for n, v in vars(module).items() if callable(v) and not n.startswith("_"))
+            public = {n: v for n, v in vars(module).items() if not n.startswith("_")}
+            own = (n for n, v in public.items() if callable(v) and not isinstance(v, type))
             raise InputError(
                 f"python:{self.name}: {getattr(module, '__file__', self._module)} has no function "
                 f"{self._attribute!r}. It has: {listed(own, most=20) or 'none'}."
