@@ -252,3 +252,9 @@ def test_a_run_may_lie_in_the_folder_that_is_its_history(cli):
     model = ["--model", "replay:past.csv#past0", "--history", "runs", "--run", "runs/later"]
     assert cli("certify", "past.csv", *model, "--budget", 5).status == 0
     assert json.loads(cli("resume", "runs/later", "--budget", 9, "--json").out)["calls"] == 9
+
+
+def test_a_run_that_got_no_outcome_does_not_hold_its_folder(tmp_path):
+    with pytest.raises(sw.StopwiseError, match="no such model"):
+        certify(Model(sw.StopwiseError("no such model")), tmp_path)
+    assert certify(TRUTH, tmp_path, budget=5).calls == journaled(tmp_path) == 5

@@ -122,7 +122,10 @@ def execute(
     settings = _loaded(settings, scorers["model"])
 
     with ExitStack() as stack:
-        file = None if run is None else stack.enter_context(open_journal(Path(run)))
+        file, about = None, {}
+        if run is not None:
+            file, about = stack.enter_context(open_journal(Path(run))), _about(scorers, run)
+            file.restart_if_unused(about["scorers"])
         began = file.earlier.header if file and file.earlier else {}
         first_budget = began.get("budget", budget)
         procedure = make(
@@ -133,7 +136,7 @@ def execute(
             lag=began.get("lag", concurrency) if lag is None else lag,
             **settings,
         )
-        session = Session(procedure, file, _about(scorers, run) if file else {})
+        session = Session(procedure, file, about)
         if began:
             session.go_on(None if budget == first_budget else budget)
         for scorer in scorers.values():

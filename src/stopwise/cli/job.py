@@ -93,7 +93,8 @@ def run_verb(
     folder = run.run or _new_folder(run.arguments[0] if run.arguments else "run")
     check_output(output, folder)
     check_markdown(markdown, folder)
-    if (folder / FILE_NAME).exists():
+    # Said even with --quiet, since the answer may then come from earlier calls.
+    if is_old := (folder / FILE_NAME).exists():
         note(f"Going on with the run in {folder}.")
     if run.budget is not None:
         options["budget"] = run.budget
@@ -102,7 +103,8 @@ def run_verb(
             _attach(given, run, folder)
     with ExitStack() as stack:
         stack.enter_context(chatter_to_stderr())
-        stack.callback(_say_where, folder, made_here=not folder.exists())
+        if not is_old:
+            stack.callback(_say_where, folder, made_here=not folder.exists())
         if run.scheduler is not None:
             from stopwise.running.cluster import dask_executor
 

@@ -25,4 +25,7 @@ def check_between(
         wanted = f"of {low:g} or more" if ends else f"above {low:g}"
     else:
         wanted = f"from {low:g} to {high:g}" if ends else f"above {low:g} and below {high:g}"
-    raise InputError(f"{name} is {value!r}; give a number {wanted}.")
+    hint = ""
+    if high == 1 and isinstance(value, int | float) and 1 < value < 100:
+        hint = f", such as {value / 100:g} for {value:g}%"
+    raise InputError(f"{name} is {value!r}; give a number {wanted}{hint}.")

@@ -35,6 +35,7 @@ _STOPS: dict[StopReason, str] = {
     "waiting": "waiting for ratings",
     "running": "not yet",
 }
+NO_SCORE = "No estimate: no call has given a score."
 MEANS = {
     "run": "one full run of these items",
     "reruns": "endless reruns of these items",

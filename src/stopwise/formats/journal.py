@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from stopwise.data.errors import InputError
+from stopwise.data.errors import InputError, listed
 from stopwise.data.jsonable import jsonable
 from stopwise.data.outcome import Outcome
 from stopwise.data.summary import Summary, Table
@@ -90,7 +90,9 @@ def read_journal(folder: Path) -> Journal:
     """Read a run folder's journal, ignoring a last record that was only partly written."""
     journal = find_journal(folder)
     if journal is None:
-        raise InputError(f"{folder}: there is no {FILE_NAME} here. Give the folder of a run.")
+        inside = sorted((str(path.parent) for path in folder.glob(f"*/{FILE_NAME}")), reverse=True)
+        runs = f", such as {listed(inside, most=3)}" if inside else ""
+        raise InputError(f"{folder}: there is no {FILE_NAME} here. Give the folder of a run{runs}.")
     return journal
 
 

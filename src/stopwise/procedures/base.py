@@ -279,7 +279,10 @@ class Procedure(ABC, Generic[R_co]):
             return
         if self._budget is None or check_count("budget", budget) < self._budget:
             now = "no limit" if self._budget is None else f"{self._budget:,}"
-            raise InputError(f"A budget can only be raised, and this run's is {now}.")
+            raise InputError(
+                f"A budget can only be raised, and this run's is {now}. "
+                "To stop it sooner, cap its tokens or cost."
+            )
         if not self._extendable:
             raise InputError(
                 "This run's promise holds only for the budget it started with. "

@@ -20,7 +20,7 @@ from stopwise.data.items import Item
 from stopwise.data.known import Known
 from stopwise.data.pool import Over
 from stopwise.data.results import Results
-from stopwise.data.verb_result import IntervalResult, Observation
+from stopwise.data.verb_result import NO_SCORE, IntervalResult, Observation
 from stopwise.procedures.base import Rng
 from stopwise.procedures.certified.designs import Guided
 from stopwise.procedures.certified.one_model import OneModelProcedure
@@ -52,6 +52,8 @@ class CertifyResult(IntervalResult):
     observed: tuple[Observation, ...]
 
     def _headline(self) -> str:
+        if all(seen.score is None for seen in self.observed) and self.high > self.low:
+            return NO_SCORE
         return f"The score is {self._score_and_interval()}."
 
     def _facts(self) -> list[tuple[str, str]]:

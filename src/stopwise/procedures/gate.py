@@ -10,7 +10,7 @@ from stopwise.data.items import Item
 from stopwise.data.known import Known
 from stopwise.data.pool import Over
 from stopwise.data.results import Results
-from stopwise.data.verb_result import IntervalResult, Observation
+from stopwise.data.verb_result import NO_SCORE, IntervalResult, Observation
 from stopwise.procedures.base import Rng
 from stopwise.procedures.certified.one_model import OneModelProcedure
 from stopwise.procedures.certified.testing import on_side_of, sequence_for_test
@@ -37,6 +37,8 @@ class GateResult(IntervalResult):
     observed: tuple[Observation, ...]
 
     def _headline(self) -> str:
+        if self.verdict == "undecided" and all(seen.score is None for seen in self.observed):
+            return f"Undecided. {NO_SCORE}"
         relation = {"pass": "meets", "fail": "misses", "undecided": "may or may not meet"}
         return (
             f"{self.verdict.capitalize()}: the score, {self._score_and_interval()}, "

@@ -1,10 +1,11 @@
 """Appending to a run folder's journal, durably and by one process at a time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -20,6 +21,14 @@ class JournalFile:
         self.earlier: Journal | None = find_journal(folder)
         self._size = self.earlier.size if self.earlier else 0
         self._file: FileIO | None = None
+
+    def restart_if_unused(self, scorers: Mapping[str, Any]) -> None:
+        """Forget a run that other scorers began and got nothing from, as after a mistyped name."""
+        earlier = self.earlier
+        if earlier is None or earlier.header["scorers"] == scorers:
+            return
+        if all(event["type"] == "draw" for event in earlier.events):
+            self.earlier, self._size = None, 0
 
     def append(self, records: bytes, *, durable: bool = True) -> None:
         """Add whole records. With `durable`, they are on disk when this returns."""

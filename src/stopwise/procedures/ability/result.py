@@ -10,7 +10,7 @@ from stopwise.analyses.sensitivity.findings import (
     show_difference,
 )
 from stopwise.data.summary import Table
-from stopwise.data.verb_result import IntervalResult
+from stopwise.data.verb_result import NO_SCORE, IntervalResult
 from stopwise.procedures.ability.phrasings import MODEL_WRITTEN
 
 _SOURCES = {
@@ -77,7 +77,7 @@ class AbilityResult(IntervalResult):
 
     def _headline(self) -> str:
         if all(phrasing.score is None for phrasing in self.scores):
-            return "No estimate: no call has given a score."
+            return NO_SCORE
         return f"Over phrasings, the score is {self._score_and_interval()}."
 
     def _facts(self) -> list[tuple[str, str]]:

@@ -48,6 +48,8 @@ class CompareResult(IntervalResult):
     regressions: tuple[Regression, ...]
 
     def _headline(self) -> str:
+        if self.verdict == "undecided" and not self.compared:
+            return "Undecided. No item has both models' scores."
         show = self._scale.show_difference
         by_more = f" by more than {show(self.margin).lstrip('+')}" if self.margin else ""
         claim = {

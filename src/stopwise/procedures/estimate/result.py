@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from stopwise.data.summary import Table
-from stopwise.data.verb_result import IntervalResult, Observation
+from stopwise.data.verb_result import NO_SCORE, IntervalResult, Observation
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,7 +52,7 @@ class EstimateResult(IntervalResult):
 
     def _headline(self) -> str:
         if math.isnan(self.estimate):
-            return "No estimate: no call has given a score."
+            return NO_SCORE
         if all(seen.score is None for seen in self.observed) and self.promise == "model-based":
             guess = self._score_and_interval()
             return f"No call has given a score. The history alone suggests {guess}."
