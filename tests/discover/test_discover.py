@@ -216,3 +216,9 @@ def test_the_measures_of_variety_are_bounded(size, dimensions, counts):
 def test_diversity_is_the_root_of_the_determinant():
     assert embedding_diversity(np.eye(4)) == pytest.approx(1)
     assert embedding_diversity(np.array([[1, 0], [0.6, 0.8]])) == pytest.approx(0.8)
+
+
+def test_items_may_be_a_file(tmp_path):
+    (tmp_path / "items.csv").write_text("id\na\nb\n")
+    result = sw.discover(lambda item: item.id == "a", str(tmp_path / "items.csv"))
+    assert [failure.item.id for failure in result.failures] == ["b"]

@@ -242,3 +242,14 @@ def test_a_real_model_of_any_quality_gives_a_full_account():
     result = sw.generate(Graded(model, number), SEED, writer=model, budget=6, concurrency=1)
     assert result.written == len(result.questions) > 0
     assert "Written" in repr(result)
+
+
+def test_items_may_be_a_table():
+    rows = [{"id": "a", "text": "What is 2 + 2?", "answer": "4"}]
+    writer = says(asks("Name the capital of France.", "Paris"))
+    result = sw.generate(lambda _: 0, rows, writer=writer, checker=lambda _: True, budget=8)
+    assert [failure.item.answer for failure in result.failures] == ["Paris"]
+
+
+def test_a_run_that_has_not_reached_the_writer_says_so():
+    assert repr(sw.Generate(SEED).result()).startswith("No question has been written.")

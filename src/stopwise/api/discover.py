@@ -1,12 +1,11 @@
 """``discover``: which questions a model fails."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
 from stopwise.api.execution import Folder, VerbOptions, execute
-from stopwise.data.items import Item
 from stopwise.data.known import Known
+from stopwise.formats.reading import read_items
 from stopwise.formats.writing import check_destination, write_items
 from stopwise.procedures.base import Rng
 from stopwise.procedures.discover.procedure import Discover, Method
@@ -16,7 +15,7 @@ from stopwise.scorers.base import Score
 
 def discover(
     score: Score,
-    items: Sequence[Item],
+    items: Any,
     *,
     history: Any = None,
     budget: int = 100,
@@ -44,7 +43,7 @@ def discover(
     score
         A plain or async function from an item to its score or `Outcome`, or a scorer.
     items
-        The questions, as from `read_items`. Text is optional.
+        The questions: anything that `read_items` takes. Text is optional.
     history
         Past models' results, on these items or on other questions with text: anything that
         `read_results` takes.
@@ -100,7 +99,7 @@ def discover(
     result = execute(
         Discover,
         {"model": score},
-        items,
+        read_items(items),
         history=history,
         budget=budget,
         threshold=threshold,

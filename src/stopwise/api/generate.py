@@ -1,15 +1,15 @@
 """``generate``: new questions that a model fails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Unpack
 
 from stopwise.api.execution import Folder, VerbOptions, execute
 from stopwise.api.verifying import OnWritten, Solver
 from stopwise.data.errors import InputError
-from stopwise.data.items import Item
 from stopwise.data.known import Known
 from stopwise.data.scale import Scale
+from stopwise.formats.reading import read_items
 from stopwise.formats.writing import check_destination, write_items
 from stopwise.procedures.base import Rng
 from stopwise.procedures.discover.failures import Threshold
@@ -23,7 +23,7 @@ from stopwise.scorers.replay import Replay
 
 def generate(
     score: Score,
-    items: Sequence[Item],
+    items: Any,
     *,
     writer: Score,
     solver: Score | None = None,
@@ -60,7 +60,7 @@ def generate(
         The model under test: a function from an item to its score or `Outcome`, or a scorer. It
         must be able to score a new item from its text and answer.
     items
-        The questions to start from, with text.
+        The questions to start from, with text: anything that `read_items` takes.
     writer, solver
         Text models: an `Endpoint`, or a function from an item, whose text is the prompt, to the
         reply. The solver is by default the writer, asked afresh.
@@ -148,7 +148,7 @@ def generate(
             SOLVER: Solver(solving, grader, passes) if solutions else None,
             CHECKER: checker,
         },
-        items,
+        read_items(items),
         history=history,
         budget=budget,
         solutions=solutions,

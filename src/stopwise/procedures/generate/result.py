@@ -77,6 +77,8 @@ class GenerateResult(FailuresResult):
     observed: tuple[Observation, ...]
 
     def _headline(self) -> str:
+        if not self.written:
+            return "No question has been written."
         if not self.scored:
             return f"No usable question came of {counted(self.written, 'request')} to the writer."
         return (
