@@ -78,3 +78,25 @@ def test_the_command_prints_rows_and_progress(world, cli):
 def test_one_model_is_refused(world):
     with pytest.raises(sw.InputError, match="nothing can be held out"):
         sw.backtest(as_results(world.past[:1], world.items))
+
+
+def test_families_may_be_a_table(world):
+    rows = [{"model": name, "family": name[-2:]} for name in NAMES]
+    options = {"hold_out": "families", "budgets": [10], "most_models": 2, "rng": 0}
+    by_table = sw.backtest(world.history, families=rows, **options)
+    by_name = sw.backtest(world.history, families={name: name[-2:] for name in NAMES}, **options)
+    assert by_table.rows == by_name.rows != sw.backtest(world.history, **options).rows
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"budgets": 20}, sw.InputError, "are lists"),
+        ({"budget": 20}, TypeError, "backtest has no option 'budget'"),
+        ({"widths": [0.1]}, sw.InputError, "choose the verb certify"),
+        ({"verb": "certify", "budgets": [20]}, sw.InputError, "Give widths"),
+    ],
+)
+def test_a_misplaced_size_is_explained(world, options, error, message):
+    with pytest.raises(error, match=message):
+        sw.backtest(world.history, **options)

@@ -231,3 +231,10 @@ def test_a_built_in_benchmark_is_a_space_with_a_generator():
 def test_bad_options_are_refused_before_any_call(space, options, message):
     with pytest.raises(sw.InputError, match=message):
         sw.hunt(lambda config: pytest.fail("a call was made"), space, **options)
+
+
+def test_options_of_other_verbs_are_named():
+    with pytest.raises(sw.InputError, match="Give batch"):
+        sw.hunt(model, {"digits": range(1, 4)}, lag=4)
+    with pytest.raises(TypeError, match="hunt has no option 'history'"):
+        sw.hunt(model, {"digits": range(1, 4)}, history="history.csv")

@@ -99,6 +99,10 @@ def hunt(
     >>> len(result.certified), result.rules[0].text
     (3, 'sign = *, digits ≥ 7')
     """
+    if "lag" in options:
+        raise InputError("A hunt's lag is its batch. Give batch in place of lag.")
+    if unknown := options.keys() - _Options.__annotations__.keys():
+        raise TypeError(f"hunt has no option {min(unknown)!r}")
     scorer = as_scorer(score)
     if isinstance(scorer, Replay):
         raise InputError("A hunt needs fresh answers, and a replay has none. Give a live model.")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from itertools import repeat
+from numbers import Real
 from statistics import fmean
 from typing import Any, Unpack, get_args
 
@@ -16,6 +17,7 @@ from stopwise.data.checks import check_between, check_count
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.pool import Pool, PoolOptions
 from stopwise.embeddings import load_embedder
+from stopwise.formats.families import read_families
 from stopwise.formats.reading import read_items, read_results
 from stopwise.procedures.base import Rng, seed_from
 
@@ -30,7 +32,7 @@ def backtest(
     widths: Sequence[float] | None = None,
     method: str = "default",
     threshold: float | None = None,
-    families: Mapping[str, str] | None = None,
+    families: Any = None,
     most_models: int = 40,
     repeats: int = 1,
     confidence: float = 0.95,
@@ -63,7 +65,8 @@ def backtest(
     threshold
         For `discover`: a failure is a score worse than this.
     families
-        Each model's family. By default it is guessed from the name.
+        Each model's family: a mapping, or a table or file with the columns ``model`` and
+        ``family``. By default it is guessed from the name.
     most_models, repeats
         How many models, spread from weakest to strongest, to replay for each way of holding
         out, and how many times each.
@@ -86,6 +89,10 @@ def backtest(
     True
     """
     check_choice("verb", verb, get_args(Verb))
+    if unknown := options.keys() - PoolOptions.__annotations__.keys():
+        raise TypeError(f"backtest has no option {min(unknown)!r}")
+    if not isinstance(families, Mapping | None):
+        families = read_families(families)
     history = read_results(history)
     shared: dict[str, Any] = dict(options)
     if shared.get("embedder") is not None:
@@ -146,8 +153,14 @@ def backtest(
 def _sizes(
     verb: Verb, budgets: Sequence[int] | None, widths: Sequence[float] | None, pool: Pool
 ) -> Sequence[float]:
-    if budgets if verb == "certify" else widths:
-        raise InputError("A backtest of certify takes widths, and any other budgets.")
+    if isinstance(budgets, Real) or isinstance(widths, Real):
+        raise InputError("budgets and widths are lists. Give one value as in budgets=[50].")
+    if verb == "certify" and budgets:
+        raise InputError("A backtest of certify runs to a width. Give widths in place of budgets.")
+    if verb != "certify" and widths:
+        raise InputError(
+            f"A backtest of {verb} takes budgets. For widths, choose the verb certify."
+        )
     if verb == "certify":
         span = pool.scale.span
         return [check_between("width", w, 0, span) for w in widths or (0.1 * span, 0.05 * span)]

@@ -70,7 +70,6 @@ def command(
     from stopwise.api.backtest.verb import backtest
     from stopwise.cli.output import check_output, present
     from stopwise.cli.progress import progress_bar
-    from stopwise.formats.families import read_families
     from stopwise.formats.reading import read_items, read_results
     from stopwise.running.cluster import dask_executor
 
@@ -86,7 +85,7 @@ def command(
             widths=width,
             method=method,
             threshold=threshold,
-            families=None if families is None else read_families(families),
+            families=families,
             most_models=most_models,
             repeats=repeats,
             confidence=confidence,
