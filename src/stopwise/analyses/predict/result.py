@@ -131,9 +131,11 @@ class PredictResult(VerbResult):
 
     def _headline(self) -> str:
         marks = Counter(cell.mark for cell in self.cells)
+        models, tasks = len(self.models), len(self.tasks)
         return (
-            f"{len(self.models):,} models on {len(self.tasks):,} tasks: {marks['measured']:,} "
-            f"cells measured, {marks['sampled']:,} sampled and {marks['predicted']:,} predicted."
+            f"{models:,} model{'s' * (models != 1)} on {tasks:,} task{'s' * (tasks != 1)}: "
+            f"{marks['measured']:,} cells measured, {marks['sampled']:,} sampled "
+            f"and {marks['predicted']:,} predicted."
         )
 
     def _facts(self) -> list[tuple[str, str]]:
