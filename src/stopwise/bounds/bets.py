@@ -85,8 +85,8 @@ class DeadlineBets(Bets):
     makes growth-optimal bets, which give early intervals and finish runs that overrun.
     """
 
-    shares = np.array([0.9, 0.1])
-    _BOLDEST = 2.5
+    shares = np.array([0.95, 0.05])
+    _BOLDEST = 5
     """In multiples of the growth-optimal bet."""
 
     def sizes(self, candidates: Floats, wealth: Floats, outlook: Outlook) -> Floats:

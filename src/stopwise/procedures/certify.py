@@ -32,7 +32,7 @@ _DEFAULT_WIDTH = 0.05
 _CELEUS_FLOOR = 0.4
 _TOLERABLE = 0.75
 """Without a last item, failures that take more of the width make a run all but endless."""
-_AIM_UNDER = 1.05
+_AIM_UNDER = 1.03
 """Aiming a little under the width is cheaper than missing the deadline."""
 
 
