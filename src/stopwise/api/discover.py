@@ -1,12 +1,11 @@
 """``discover``: which questions a model fails."""
 
-from pathlib import Path
 from typing import Any, Unpack
 
 from stopwise.api.execution import Folder, VerbOptions, execute
+from stopwise.api.exporting import export_failures, export_path
 from stopwise.data.known import Known
 from stopwise.formats.reading import read_items
-from stopwise.formats.writing import check_destination, write_items
 from stopwise.procedures.base import Rng
 from stopwise.procedures.discover.procedure import Discover, Method
 from stopwise.procedures.discover.result import DiscoverResult
@@ -94,8 +93,7 @@ def discover(
     >>> len(result.failures) >= 15, result.topics[0].name
     (True, 'hard')
     """
-    if export is not None:
-        check_destination(Path(export))
+    export = export_path(export)
     result = execute(
         Discover,
         {"model": score},
@@ -113,6 +111,5 @@ def discover(
         rng=rng,
         **options,
     )
-    if export is not None:
-        write_items(result.failure_items(), export)
+    export_failures(result, export)
     return result

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypedDict
 
-from stopwise.data.checks import check_between, check_count
+from stopwise.data.checks import check_between, check_count, check_path
 from stopwise.data.errors import InputError, warn
 from stopwise.data.items import Items
 from stopwise.data.known import Known
@@ -124,7 +124,8 @@ def execute(
     with ExitStack() as stack:
         file, about = None, {}
         if run is not None:
-            file, about = stack.enter_context(open_journal(Path(run))), _about(scorers, run)
+            folder = check_path("run", run)
+            file, about = stack.enter_context(open_journal(folder)), _about(scorers, run)
             file.restart_if_unused(about["scorers"])
         began = file.earlier.header if file and file.earlier else {}
         first_budget = began.get("budget", budget)

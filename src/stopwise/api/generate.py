@@ -1,16 +1,15 @@
 """``generate``: new questions that a model fails."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Unpack
 
 from stopwise.api.execution import Folder, VerbOptions, execute
+from stopwise.api.exporting import export_failures, export_path
 from stopwise.api.verifying import OnWritten, Solver
 from stopwise.data.errors import InputError
 from stopwise.data.known import Known
 from stopwise.data.scale import Scale
 from stopwise.formats.reading import read_items
-from stopwise.formats.writing import check_destination, write_items
 from stopwise.procedures.base import Rng
 from stopwise.procedures.discover.failures import Threshold
 from stopwise.procedures.generate.procedure import CHECKER, SOLVER, TARGET, WRITER, Generate, Method
@@ -124,8 +123,7 @@ def generate(
             f"{model.name} can score only its own items, not new questions. "
             "Give an endpoint, a function or a program."
         )
-    if export is not None:
-        check_destination(Path(export))
+    export = export_path(export)
     if solutions is None:
         solutions = 0 if checker is not None and solver is None else 2
     grader = grader or getattr(model, "grader", None)
@@ -164,8 +162,7 @@ def generate(
         rng=rng,
         **options,
     )
-    if export is not None:
-        write_items(result.failure_items(), export)
+    export_failures(result, export)
     return result
 
 

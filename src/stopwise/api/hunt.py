@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from stopwise import tasks
 from stopwise.api.execution import RunOptions, execute
+from stopwise.data.checks import check_options
 from stopwise.data.errors import InputError, listed
 from stopwise.formats.reading import read_items
 from stopwise.formats.space_file import SUFFIXES, read_space
@@ -101,8 +102,7 @@ def hunt(
     """
     if "lag" in options:
         raise InputError("A hunt's lag is its batch. Give batch in place of lag.")
-    if unknown := options.keys() - _Options.__annotations__.keys():
-        raise TypeError(f"hunt has no option {min(unknown)!r}")
+    check_options("hunt", options, _Options)
     scorer = as_scorer(score)
     if isinstance(scorer, Replay):
         raise InputError("A hunt needs fresh answers, and a replay has none. Give a live model.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stopwise.analyses.sensitivity import SensitivityResult, analyse_sensitivity
+from stopwise.data.checks import check_switch
 from stopwise.data.errors import warn
 from stopwise.data.scale import Scale
 from stopwise.formats.reading import read_results
@@ -67,7 +68,7 @@ def sensitivity(
         read_results(results),
         scale=Scale.declared(score_range, lower_is_better),
         confidence=confidence,
-        shared_templates=shared_templates,
+        shared_templates=check_switch("shared_templates", shared_templates),
         top=top,
     )
     for message in result.warnings:

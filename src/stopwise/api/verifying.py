@@ -42,7 +42,9 @@ class Solver(Scorer):
     ) -> None:
         self._model, self._grader, self._passes = model, grader, passes
         self.name, self.concurrency = model.name, model.concurrency
-        graded_by = grader and (getattr(grader, "fingerprint", None) or as_scorer(grader).name)  # type: ignore[arg-type]
+        graded_by = grader and (
+            getattr(grader, "fingerprint", None) or as_scorer(grader, "grader").name  # type: ignore[arg-type]
+        )
         self.fingerprint = fingerprint(model.fingerprint, graded_by)
 
     def __call__(self, item: Item) -> Pending:

@@ -21,14 +21,16 @@ class OutputFlags:
     """Print one JSON object, with the Python result's names."""
     report: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """Also write a self-contained HTML page."""
+    markdown: Annotated[Path | None, Parameter(metavar="FILE")] = None
+    """Also write a short Markdown summary, for a pull request."""
     quiet: bool = False
     """Show no progress."""
 
     def anchored(self) -> dict[str, Any]:
         """Return these flags in a form that means the same from any working directory."""
-        return {"json": self.json, "quiet": self.quiet} | (
-            {"report": self.report.resolve()} if self.report else {}
-        )
+        files = {"report": self.report, "markdown": self.markdown}
+        given = {name: path.resolve() for name, path in files.items() if path is not None}
+        return {"json": self.json, "quiet": self.quiet} | given
 
 
 @Parameter(name="*", group=RUN)

@@ -15,13 +15,13 @@ from stopwise.cli.flags import OutputFlags, PoolFlags, RunFlags
 from stopwise.cli.harnesses import is_harness, load_harness_scorer, load_task
 from stopwise.cli.model_flags import ModelFlags
 from stopwise.cli.models import ModelContext, load_scorer
-from stopwise.cli.output import check_markdown, check_output, note, present, write_markdown
+from stopwise.cli.output import check_output, note, present
 from stopwise.cli.progress import progress_line
 from stopwise.cli.read_flags import ReadFlags
 from stopwise.data.errors import InputError
 from stopwise.data.items import Items
 from stopwise.data.results import Results, of_models
-from stopwise.data.verb_result import VerbResult, summarise
+from stopwise.data.verb_result import VerbResult
 from stopwise.formats.journal import FILE_NAME
 from stopwise.formats.options import Options
 from stopwise.formats.reading import completed, read_items, results_from
@@ -86,13 +86,11 @@ def run_verb(
     run: RunFlags,
     output: OutputFlags,
     *inputs: Any,
-    markdown: Path | None = None,
     **options: Any,
 ) -> int:
     """Call a Python verb with a journal and a progress line, and present its result."""
     folder = run.run or _new_folder(run.arguments[0] if run.arguments else "run")
     check_output(output, folder)
-    check_markdown(markdown, folder)
     # Said even with --quiet, since the answer may then come from earlier calls.
     if is_old := (folder / FILE_NAME).exists():
         note(f"Going on with the run in {folder}.")
@@ -122,9 +120,7 @@ def run_verb(
             run=CommandRun(folder, run.arguments),
             progress=None if output.quiet else stack.enter_context(progress_line()),
         )
-    status = present(result, output, folder)
-    write_markdown(summarise(result), markdown)
-    return status
+    return present(result, output, folder)
 
 
 def _attach(scorer: HarnessScorer, run: RunFlags, folder: Path) -> None:

@@ -9,12 +9,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from cyclopts import CoercionError, CycloptsError, MissingArgumentError
+from cyclopts import CoercionError, CycloptsError, MissingArgumentError, UnknownOptionError
 
 from stopwise.cli.exit_status import Status
 from stopwise.cli.invocation import Invocation
 from stopwise.cli.output import note
 from stopwise.data.errors import StopwiseError, StopwiseWarning
+
+_FLAGS_OF_OTHER_VERBS = {
+    ("hunt", "--threshold"): "A hunt's threshold is --min-error.",
+    ("hunt", "--history"): "A hunt takes no history. Leave --history out.",
+}
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -56,6 +61,10 @@ def run() -> None:
 def _about_usage(error: CycloptsError) -> str:
     """Say what is wrong with a command line, and how to mend it."""
     said = str(error)
+    if isinstance(error, UnknownOptionError) and error.command_chain:
+        mistake = error.command_chain[0], error.token.keyword or error.token.value
+        if mistake in _FLAGS_OF_OTHER_VERBS:
+            return _FLAGS_OF_OTHER_VERBS[mistake]
     if isinstance(error, CoercionError) and error.token and error.token.value.endswith("%"):
         return f"{said} Write a plain number, such as 0.7 for 70%."
     if isinstance(error, MissingArgumentError) and error.keyword is None:

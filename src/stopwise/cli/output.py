@@ -36,6 +36,7 @@ def check_output(output: OutputFlags, folder: Path | None = None) -> None:
     """Refuse a report that could not be written, before any call is paid for."""
     if output.report is not None:
         check_destination(output.report, PAGE_ENDINGS, coming=folder)
+    check_markdown(output.markdown, folder)
 
 
 def check_markdown(path: Path | None, folder: Path | None = None) -> None:
@@ -49,13 +50,15 @@ def write_markdown(summary: Summary, path: Path | None) -> None:
 
 
 def present(result: VerbResult, output: OutputFlags, folder: Path | None = None) -> int:
-    """Print a result, write its report if asked, and return the exit status."""
+    """Print a result, write the files that were asked for, and return the exit status."""
     _print(result, as_json=output.json)
     if output.report is not None:
         from stopwise.report.page import write_report
 
         write_report(result, output.report)
         note(f"The report is in {output.report}.")
+    if output.markdown is not None:
+        write_markdown(summarise(result), output.markdown)
     status = status_of(result)
     if result.stop_reason == "failures" and result.failed_calls:
         _explain_failures(result)

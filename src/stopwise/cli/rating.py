@@ -35,7 +35,7 @@ def ask(folder: Path, out: Path | None) -> int:
     # The journal names the open draws, but only the run's own inputs hold what raters must see.
     desk, said = Desk(), io.StringIO()
     with redirect_stdout(said), redirect_stderr(said):
-        silent = {"quiet": True, "json": False, "report": None}
+        silent = {"quiet": True, "json": False, "report": None, "markdown": None}
         rerun(folder, {ModelFlags: {"desk": desk}, OutputFlags: silent})
     journal = read_journal(folder)
     # Once the answer is known, the draws that are still open are not worth a rater's time.

@@ -1,7 +1,10 @@
-"""Checks on numeric options, worded alike for every verb."""
+"""Checks on options, worded alike for every verb."""
 
 import math
+import os
+from collections.abc import Iterable
 from numbers import Integral, Real
+from pathlib import Path
 
 from stopwise.data.errors import InputError
 
@@ -29,3 +32,24 @@ def check_between(
     if high == 1 and isinstance(value, int | float) and 1 < value < 100:
         hint = f", such as {value / 100:g} for {value:g}%"
     raise InputError(f"{name} is {value!r}; give a number {wanted}{hint}.")
+
+
+def check_switch(name: str, value: object) -> bool:
+    """Return `value` as true or false. Words are refused, since "no" would count as true."""
+    if value not in (True, False):
+        raise InputError(f"{name} is {value!r:.60}; give True or False.")
+    return bool(value)
+
+
+def check_path(name: str, value: object) -> Path:
+    """Return `value` as a path."""
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} is a {type(value).__name__}; give a path.")
+    return Path(value)
+
+
+def check_options(verb: str, given: Iterable[str], known: type) -> None:
+    """Refuse keywords that the typed dictionary `known` lacks, as Python would."""
+    if unknown := set(given) - known.__annotations__.keys():
+        hint = ". The seed is rng" if min(unknown) == "seed" else ""
+        raise TypeError(f"{verb} has no option {min(unknown)!r}{hint}")

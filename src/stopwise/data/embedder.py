@@ -94,7 +94,7 @@ class Hashed(Embedder):
             ngram_range=(1, 2),
             norm=None,
             dtype=np.float32,
-        ).transform(map(encodable, texts))
+        ).transform(encodable_texts(texts))
         # Without damping, articles and commas would outweigh every other word.
         counts.data = np.sign(counts.data) * np.log1p(np.abs(counts.data))
         return unit_rows(counts.toarray())
@@ -109,3 +109,9 @@ def unit_rows(vectors: NDArray[np.floating]) -> Embeddings:
 def encodable(text: str) -> str:
     """Replace the lone surrogates that a truncated response can hold and UTF-8 cannot."""
     return text.encode(errors="replace").decode()
+
+
+def encodable_texts(texts: Sequence[str]) -> list[str]:
+    if isinstance(texts, str):
+        raise InputError("One string would be embedded letter by letter. Put it in a list.")
+    return [encodable(text) for text in texts]

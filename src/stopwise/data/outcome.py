@@ -54,6 +54,11 @@ def as_outcome(value: object, *, text_only: bool = False) -> Outcome:
         outcome = value
     elif text_only and isinstance(value, str):
         outcome = Outcome(response=value)
+    elif text_only and value is not None:
+        raise InputError(
+            f"A model that is asked for text returned {value!r:.80}. "
+            "Return a string, or an Outcome with a response."
+        )
     else:
         outcome = Outcome(_as_number(value))
     if outcome.failure is not None or (text_only and outcome.response is not None):
@@ -75,4 +80,5 @@ def _as_number(value: object) -> float | None:
             pass
         else:
             return None if math.isnan(number) else number
-    raise InputError(f"The scorer returned {value!r:.80}. Return a number or an Outcome.")
+    hint = ", or have its text graded (--grader, or Graded)" if isinstance(value, str) else ""
+    raise InputError(f"The scorer returned {value!r:.80}. Return a number or an Outcome{hint}.")

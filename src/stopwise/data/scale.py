@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from stopwise.data.checks import check_switch
 from stopwise.data.errors import InputError
 
 Numbers = TypeVar("Numbers", float, Any)
@@ -31,7 +32,7 @@ class Scale:
             low = high = math.nan
         if not (low < high and math.isfinite(high - low)):
             raise InputError(f"score_range is {score_range!r}; give two finite numbers, low first.")
-        return cls(low, high, bool(lower_is_better))
+        return cls(low, high, check_switch("lower_is_better", lower_is_better))
 
     @property
     def span(self) -> float:

@@ -140,6 +140,9 @@ class VerbResult(ABC):
     def _tables(self) -> list[Table]:
         return []
 
+    def _why_stopped(self) -> str:
+        return _STOPS[self.stop_reason]
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class IntervalResult(VerbResult):
@@ -175,7 +178,7 @@ def summarise(result: VerbResult) -> Summary:
     promise = _PROMISES[result.promise].format(100 * result.confidence)
     facts = [("Promise", f"{result.promise}: {promise}"), *result._facts()]
     if result.stop_reason != "complete":
-        facts += [*_spending(result), ("Stopped", _STOPS[result.stop_reason])]
+        facts += [*_spending(result), ("Stopped", result._why_stopped())]
     tables = result._tables()
     if result.failed_calls:
         rows = [(c.item, c.role, c.kind, c.message or "") for c in result.failed_calls]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stopwise.data.embedder import Embedder, Embeddings, encodable, unit_rows
+from stopwise.data.embedder import Embedder, Embeddings, encodable_texts, unit_rows
 from stopwise.data.errors import StopwiseError, warn
 
 FORMAT = 1
@@ -89,7 +89,7 @@ class CachedEmbedder(Embedder):
     def embed(self, texts: Sequence[str]) -> Embeddings:
         if len(texts) == 0:
             return np.zeros((0, 0), np.float32)
-        texts = [encodable(text) for text in texts]
+        texts = encodable_texts(texts)
         # Endpoints refuse blank input. Blank texts are zeros, as wide as any other's vector.
         distinct = list(dict.fromkeys(text for text in texts if text.strip())) or ["."]
         vectors = self._recall_or_compute(distinct)

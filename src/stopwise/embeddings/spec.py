@@ -1,5 +1,8 @@
 """From the ``embedder`` option to an embedder."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from stopwise.data.embedder import Embedder, Hashed
 from stopwise.data.errors import InputError
 from stopwise.embeddings.endpoint import Endpoint
@@ -8,7 +11,7 @@ from stopwise.embeddings.vectors import Vectors
 
 
 def load_embedder(
-    spec: str | Embedder | None = None,
+    spec: str | Embedder | Mapping[Any, Any] | None = None,
     *,
     base_url: str | None = None,
     api_key_env: str | None = None,
@@ -19,7 +22,7 @@ def load_embedder(
     ----------
     spec
         ``hashed`` (the default), ``onnx:NAME``, ``openai:NAME`` or ``vectors:PATH``.
-        An `Embedder` is returned as it is.
+        An `Embedder` is returned as it is, and a mapping from ids to vectors as `Vectors`.
     base_url, api_key_env
         The endpoint's address and the environment variable with its key, for ``openai:NAME``.
 
@@ -30,12 +33,14 @@ def load_embedder(
     """
     if isinstance(spec, Embedder):
         return spec
+    if isinstance(spec, Mapping):
+        return Vectors(spec)
     kind, _, name = ("hashed" if spec is None else str(spec)).partition(":")
     if kind == "openai" and name:
         return Endpoint(name, base_url=base_url, api_key_env=api_key_env)
     if base_url is not None or api_key_env is not None:
         raise InputError(
-            f"The embedder {spec!r} takes no address or key. They go with openai:NAME."
+            f"The embedder {spec!r:.60} takes no address or key. They go with openai:NAME."
         )
     if kind == "hashed" and not name:
         return Hashed()
@@ -44,5 +49,5 @@ def load_embedder(
     if kind == "vectors" and name:
         return Vectors(name)
     raise InputError(
-        f"embedder is {spec!r}; choose hashed, onnx:NAME, openai:NAME or vectors:PATH."
+        f"embedder is {spec!r:.60}; choose hashed, onnx:NAME, openai:NAME or vectors:PATH."
     )

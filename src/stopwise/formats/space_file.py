@@ -1,7 +1,6 @@
 """Spaces written in TOML or YAML. See docs/hunt.md."""
 
 import os
-import re
 import tomllib
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import yaml
 
 from stopwise.data.errors import InputError, check_choice, listed
+from stopwise.formats.yaml_text import parse_yaml
 from stopwise.spaces.parameters import Choice, Float, Integer, Levels, Parameter
 from stopwise.spaces.space import Space
 
@@ -18,30 +18,6 @@ VERSION = 1
 
 _LARGEST_FILE = 1_000_000
 _KINDS: dict[str, Any] = {kind.kind: kind for kind in (Choice, Levels, Integer, Float)}
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads ``1e-3`` as a number, as YAML 1.2 does, and refuses repeated keys and aliases."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        # Nested aliases can make a small file stand for a vast value.
-        if self.check_event(yaml.AliasEvent):
-            raise InputError(f"line {self.line + 1} has an alias. Write its value out.")
-        return super().compose_node(parent, index)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            line = node.start_mark.line + 1
-            raise InputError(f"the table at line {line} repeats a name. Give each once.")
-        return mapping
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"),
-    list("-+.0123456789"),
-)
 
 
 def read_space(path: str | os.PathLike[str]) -> Space:
@@ -59,7 +35,7 @@ def _document(path: Path) -> Any:
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError("this is too large for a space. Give a file of parameters.")
         text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text) if path.suffix.lower() == ".toml" else yaml.load(text, _Loader)
+        return tomllib.loads(text) if path.suffix.lower() == ".toml" else parse_yaml(text)
     except InputError:
         raise
     except OSError as error:

@@ -8,6 +8,7 @@ import yaml
 
 from stopwise.data.errors import InputError
 from stopwise.formats.files import File
+from stopwise.formats.yaml_text import parse_yaml
 
 
 def read_templates(path: Path) -> Any:
@@ -15,9 +16,11 @@ def read_templates(path: Path) -> Any:
     ending, text = path.suffix.lower(), File(path).text
     try:
         if ending in (".json", ".yaml", ".yml"):
-            templates = json.loads(text) if ending == ".json" else yaml.safe_load(text)
+            templates = json.loads(text) if ending == ".json" else parse_yaml(text)
         else:
             templates = [line for line in text.splitlines() if line.strip()]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise InputError(
             f"{path}: {' '.join(str(error).split())}. Put each template in quotes."

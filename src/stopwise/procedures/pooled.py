@@ -9,6 +9,7 @@ import numpy as np
 
 from stopwise.beliefs.prior import Prior, fit_prior
 from stopwise.beliefs.text import with_text
+from stopwise.data.checks import check_options
 from stopwise.data.errors import warn
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item
@@ -55,8 +56,7 @@ class PooledProcedure(Procedure[R_co]):
     ) -> None:
         pool_options: dict[str, Any] = dict(options)
         sequence = {k: pool_options.pop(k) for k in SequenceOptions.__annotations__ if k in options}
-        if unknown := pool_options.keys() - PoolOptions.__annotations__.keys():
-            raise TypeError(f"{self._verb} has no option {min(unknown)!r}")
+        check_options(self._verb, pool_options, PoolOptions)
         self._pool = Pool(items, history=history, keep=keep, **pool_options)
         for caution in check_for_a_mean(self._pool.items) if self._takes_a_mean else ():
             warn(caution)

@@ -9,6 +9,7 @@ import numpy as np
 from stopwise.analyses.topics import Topics, find_topics
 from stopwise.beliefs.text import Tuned, Vectors, raw_features, tune
 from stopwise.data.arrays import Floats
+from stopwise.data.checks import check_count
 from stopwise.data.embedder import Embedder, Embeddings
 from stopwise.data.examples import Examples
 from stopwise.data.items import Items
@@ -54,6 +55,8 @@ class Wording:
         )
 
     def topics(self, topics: int | str | None) -> Topics:
+        if not isinstance(topics, str | None):
+            topics = check_count("topics", topics)
         if topics not in self._topics:
             self._topics[topics] = find_topics(self.items, self.vectors, topics)
         return self._topics[topics]

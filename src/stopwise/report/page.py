@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Mapping
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from stopwise.data.checks import check_path
 from stopwise.data.items import item_label
 from stopwise.data.summary import Summary, Table, printable
 from stopwise.data.verb_result import VerbResult, summarise
@@ -34,13 +34,14 @@ def write_report(result: VerbResult | str | os.PathLike[str], path: str | os.Pat
     path
         The file to write, ending in ``.html``.
     """
-    check_destination(Path(path), PAGE_ENDINGS)
+    path = check_path("The second argument", path)
+    check_destination(path, PAGE_ENDINGS)
     if isinstance(result, VerbResult):
         page = render(result.to_dict(), summarise(result))
     else:
-        stored = read_journal(Path(result)).stored_result()
+        stored = read_journal(check_path("The result", result)).stored_result()
         page = render(stored.values, stored.summary)
-    write_text(Path(path), page)
+    write_text(path, page)
 
 
 def render(values: Mapping[str, Any], summary: Summary) -> str:

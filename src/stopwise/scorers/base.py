@@ -15,6 +15,11 @@ from stopwise.procedures.base import Draw
 
 Reply = float | str | Outcome | None
 
+_JOBS = {
+    **dict.fromkeys(("writer", "solver", "paraphraser"), "answers an item's text with text"),
+    "checker": "says whether an item's answer is right",
+    "grader": "scores an item and a response, such as stopwise.scorers.number",
+}
 _NAMING_ATTRIBUTES = (
     "name",
     "model",
@@ -88,7 +93,8 @@ def as_scorer(score: Score, role: str = "model") -> Scorer:
     if isinstance(score, Scorer):
         return score
     if not callable(score):
-        raise InputError(f"The {role} is {score!r:.60}. Give a function that scores an item.")
+        job = _JOBS.get(role, "scores an item")
+        raise InputError(f"The {role} is {score!r:.60}. Give a function that {job}.")
     return FunctionScorer(score)
 
 

@@ -17,7 +17,7 @@ Generator = Callable[[Config], Item]
 
 
 class Generated(Scorer):
-    """Scores a fresh question. Its text and answer join the metrics, and so reach the journal."""
+    """Scores a fresh question. Its id, text and answer join the metrics, and so the journal."""
 
     def __init__(self, scorer: Scorer, generator: Generator) -> None:
         if not callable(generator):
@@ -82,5 +82,9 @@ def with_generator(scorer: Scorer, generator: Generator) -> Generated:
 
 def _with_question(reply: Reply, question: Item) -> Outcome:
     outcome = as_outcome(reply)
-    asked = {"question": question.text or question.id, "answer": question.answer}
+    asked = {
+        "item": question.id,
+        "question": question.text or question.id,
+        "answer": question.answer,
+    }
     return replace(outcome, metrics={**asked, **outcome.metrics})

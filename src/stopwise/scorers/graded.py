@@ -45,15 +45,10 @@ class Graded(Scorer):
     def __init__(
         self, model: Score, grader: Grader, *, on_reply: Mapping[str, Rule] | None = None
     ) -> None:
-        if not callable(grader):
-            raise InputError(
-                f"The grader is {grader!r:.60}. Give a function of an item and a response, "
-                "such as stopwise.scorers.number."
-            )
         self._model, self._grader = as_scorer(model), grader
         self._rules = _checked_rules(on_reply or {})
         self.name, self.concurrency = self._model.name, self._model.concurrency
-        graded_by = getattr(grader, "fingerprint", None) or as_scorer(grader).fingerprint  # type: ignore[arg-type]
+        graded_by = getattr(grader, "fingerprint", None) or as_scorer(grader, "grader").fingerprint  # type: ignore[arg-type]
         self.fingerprint = fingerprint(self._model.fingerprint, graded_by, self._rules)
 
     @property

@@ -1,12 +1,13 @@
 """The built-in benchmarks by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial
 from random import Random
 
 from stopwise.data.errors import InputError, listed
 from stopwise.data.items import Item, item_label
+from stopwise.scorers.preflight import Checkable
 from stopwise.spaces import Choice, Config
 from stopwise.tasks.answers import damaged, grade_number, grade_verdict
 from stopwise.tasks.arithmetic import arithmetic, linear_equations
@@ -77,14 +78,27 @@ def is_generated(item: Item) -> bool:
     return _is_name(item.fields.get("benchmark")) and "seed" in item.fields
 
 
-def grade(item: Item, response: str) -> float:
-    """Grade a response to any built-in benchmark's item, also one read back from a file."""
-    if not is_generated(item):
-        raise InputError(
-            f"Item {item_label(item.task, item.id)!r} does not come from a built-in benchmark. "
-            "Keep the columns that stopwise questions wrote, or choose another grader."
-        )
-    return get(item.fields["benchmark"]).grade(item, response)
+class _AnyBuiltIn(Checkable):
+    """Grades a response to any built-in benchmark's item, also one read back from a file."""
+
+    def __call__(self, item: Item, response: str) -> float:
+        self.check_items([item])
+        return get(item.fields["benchmark"]).grade(item, response)
+
+    def check_items(self, items: Sequence[Item]) -> None:
+        for item in items:
+            if not is_generated(item):
+                raise InputError(
+                    f"Item {item_label(item.task, item.id)!r} does not come from a built-in "
+                    "benchmark. Choose a grader such as number, or keep the columns that "
+                    "stopwise questions wrote."
+                )
+
+    def unpriced(self) -> list[str]:
+        return []
+
+
+grade = _AnyBuiltIn()
 
 
 def _is_name(name: object) -> bool:

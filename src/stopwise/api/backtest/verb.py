@@ -13,7 +13,7 @@ import numpy as np
 from stopwise.api.backtest.cases import FEWEST_ITEMS, Case, HoldOut, cases_of
 from stopwise.api.backtest.result import BacktestResult, BacktestRow, DiscoveryRow
 from stopwise.api.backtest.trials import Plan, Setting, Trial, Verb, run_case
-from stopwise.data.checks import check_between, check_count
+from stopwise.data.checks import check_between, check_count, check_options
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.pool import Pool, PoolOptions
 from stopwise.embeddings import load_embedder
@@ -89,8 +89,7 @@ def backtest(
     True
     """
     check_choice("verb", verb, get_args(Verb))
-    if unknown := options.keys() - PoolOptions.__annotations__.keys():
-        raise TypeError(f"backtest has no option {min(unknown)!r}")
+    check_options("backtest", options, PoolOptions)
     if not isinstance(families, Mapping | None):
         families = read_families(families)
     history = read_results(history)

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from stopwise.cli.flags import OutputFlags, PoolFlags, RunFlags
-from stopwise.cli.markdown_flags import MarkdownFlags
 from stopwise.cli.model_flags import ModelFlags
 from stopwise.cli.read_flags import ReadFlags
 
@@ -20,7 +19,6 @@ def command(
     reading: ReadFlags = ReadFlags(),
     run: RunFlags = RunFlags(),
     output: OutputFlags = OutputFlags(),
-    summary: MarkdownFlags = MarkdownFlags(),
 ) -> int:
     """Decide whether a new model beats an old one. Exits 1 if it is worse, 3 if undecided.
 
@@ -48,6 +46,5 @@ def command(
         inputs.items,
         margin=margin,
         over=over,
-        markdown=summary.markdown,
         **inputs.options,
     )

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Literal
 
 from stopwise.cli.flags import OutputFlags, PoolFlags, RunFlags
-from stopwise.cli.markdown_flags import MarkdownFlags
 from stopwise.cli.model_flags import ModelFlags
 from stopwise.cli.read_flags import ReadFlags
 
@@ -22,7 +21,6 @@ def command(
     reading: ReadFlags = ReadFlags(),
     run: RunFlags = RunFlags(),
     output: OutputFlags = OutputFlags(),
-    summary: MarkdownFlags = MarkdownFlags(),
 ) -> int:
     """Decide whether a model's score meets a threshold. Exits 0 on pass, 1 on fail, 3 if undecided.
 
@@ -53,6 +51,5 @@ def command(
         over=over,
         known=known,
         surrogate=inputs.scorers.get("surrogate"),
-        markdown=summary.markdown,
         **inputs.options,
     )

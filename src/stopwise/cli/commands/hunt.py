@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from stopwise.cli.flags import OutputFlags, RunFlags, ScaleFlags
 from stopwise.cli.model_flags import ModelFlags
-from stopwise.cli.read_flags import ReadFlags
+from stopwise.cli.read_flags import ItemFlags
 from stopwise.data.errors import InputError
 
 _Columns = Annotated[
@@ -31,7 +31,7 @@ def command(
     repulsion: float = 0.1,
     reevaluate: int | None = None,
     scale: ScaleFlags = ScaleFlags(),
-    reading: ReadFlags = ReadFlags(),
+    reading: ItemFlags = ItemFlags(),
     run: RunFlags = RunFlags(),
     output: OutputFlags = OutputFlags(),
 ) -> int:

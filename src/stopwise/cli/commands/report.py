@@ -5,15 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from stopwise.cli.markdown_flags import MarkdownFlags
-
 
 def command(
     folder: Path,
     /,
     *,
     out: Annotated[Path | None, Parameter(metavar="FILE")] = None,
-    summary: MarkdownFlags = MarkdownFlags(),
+    markdown: Annotated[Path | None, Parameter(metavar="FILE")] = None,
 ) -> int:
     """Write a run's result as one self-contained HTML page. It needs only the run's folder.
 
@@ -23,6 +21,8 @@ def command(
         The run's folder.
     out
         The page to write. By default, report.html in the run's folder.
+    markdown
+        Also write a short Markdown summary, for a pull request.
     """
     from stopwise.cli.output import check_markdown, write_markdown
     from stopwise.formats.journal import read_journal
@@ -30,8 +30,8 @@ def command(
 
     journal = read_journal(folder)
     page = out or journal.path.with_name("report.html")
-    check_markdown(summary.markdown)
+    check_markdown(markdown)
     write_report(folder, page)
-    write_markdown(journal.stored_result().summary, summary.markdown)
+    write_markdown(journal.stored_result().summary, markdown)
     print(page)
     return 0

@@ -12,7 +12,7 @@ from stopwise.analyses.sensitivity.fragility import (
     fragile_templates,
     mean_sensitivity,
 )
-from stopwise.data.checks import check_count
+from stopwise.data.checks import check_count, check_switch
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.extraction import without_reasoning
 from stopwise.data.items import ORIGINAL, Item, Items
@@ -86,6 +86,8 @@ class Ability(PooledProcedure[AbilityResult]):
         rng: Rng = None,
         **options: Unpack[PooledOptions],
     ) -> None:
+        diagnostics = check_switch("diagnostics", diagnostics)
+        neyman = check_switch("neyman", neyman)
         _check_design(method, over, width, per_item, diagnostics=diagnostics, neyman=neyman)
         items = items if isinstance(items, Items) else Items(items)
         self._phrasings = Phrasings(items, templates, changes, paraphraser)

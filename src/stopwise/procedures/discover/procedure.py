@@ -7,7 +7,7 @@ import numpy as np
 
 from stopwise.beliefs.proeval import score_features
 from stopwise.beliefs.text import prompt_process
-from stopwise.data.checks import check_between, check_count
+from stopwise.data.checks import check_between, check_count, check_switch
 from stopwise.data.embedder import unit_rows
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.items import Item
@@ -75,7 +75,8 @@ class Discover(PooledProcedure[DiscoverResult]):
         pool = self._pool
         self._threshold = Threshold.declared(threshold, self._scale)
         self._solved_by = check_between("solved_by", solved_by, 0, 1, ends=True)
-        self._method, self._surprising, self._topics_asked = method, bool(surprising), topics
+        self._method, self._topics_asked = method, topics
+        self._surprising = check_switch("surprising", surprising)
         if surprising and pool.history is None:
             raise InputError(
                 "A surprising failure is one that comparable models solve, which takes a history "

@@ -64,7 +64,7 @@ class FailuresResult(VerbResult):
         From 0, when the failures' vectors are alike, to 1, when they are orthogonal. None with
         fewer than two failures, or without vectors.
     found
-        The number of failures after each of the model's calls.
+        The number of failures after each of the model's calls; in `generate`, on written questions.
     """
 
     threshold: float

@@ -98,7 +98,13 @@ class Generate(PooledProcedure[GenerateResult]):
         )  # fmt: skip
         unseen = len(self._pool) - len(self._known)
         self._warm_up_left = min(check_count("warm_up", warm_up, least=0), unseen)
-        check_count("budget", budget, least=self._warm_up_left + self._question_cost)
+        if budget < (least := self._warm_up_left + self._question_cost):
+            raise InputError(
+                f"budget is {budget}, and a warm-up of {self._warm_up_left} calls with one "
+                f"question takes {least}. Raise the budget, or lower the warm-up."
+            )
+        if not isinstance(instructions, str | None):
+            raise InputError(f"instructions is {instructions!r:.60}; give text.")
         self._threshold = Threshold.declared(threshold, self._scale)
         self._method, self._instructions = method, instructions
         self._options = {
@@ -199,6 +205,8 @@ class Generate(PooledProcedure[GenerateResult]):
 
     def _checked(self, draw: Draw, value: object) -> Outcome:
         if draw.role in (CHECKER, SOLVER):
+            if isinstance(value, str):
+                raise InputError(f"The {draw.role} said {value!r:.60}. Give True or False.")
             verdict = as_outcome(value)
             value = replace(verdict, response=verdict.response or "")
         return super()._checked(draw, value)

@@ -13,7 +13,7 @@ Status = Rejection | Literal["failure", "pass", "unscored", "unfinished"]
 
 REJECTIONS: dict[Status, str] = {
     "no reply": "the writer's call failed",
-    "unreadable": "the reply held no question with an answer",
+    "unreadable": "the reply was not <question>...</question> <answer>...</answer>",
     "ungradable": "the model's prompt or grader cannot use the question",
     "duplicate": "it was too like an item or an earlier question",
     "disputed": "a solution or the checker disagreed with the writer's answer",
@@ -97,6 +97,11 @@ class GenerateResult(FailuresResult):
             *super()._facts(),
             ("Note", "the questions were written to be failed, so this is no benchmark score"),
         ]
+
+    def _why_stopped(self) -> str:
+        if self.stop_reason == "failures" and self.rejected > self.failed:
+            return "too many questions were rejected"
+        return super()._why_stopped()
 
     def _tables(self) -> list[Table]:
         rows = [

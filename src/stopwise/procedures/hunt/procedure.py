@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from stopwise.data.checks import check_between, check_count
+from stopwise.data.checks import check_between, check_count, check_switch
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.outcome import Outcome
 from stopwise.data.scale import Scale
@@ -51,7 +51,8 @@ class Hunt(Procedure[HuntResult]):
     """Certify configurations whose mean utility is above a threshold, in a loop of your own.
 
     Each draw's `item` is a `Config`. Make a fresh question from it and its `seed`, and tell the
-    model's score. An outcome's ``question`` and ``answer`` metrics appear in the examples.
+    model's score. An outcome's ``item``, ``question`` and ``answer`` metrics appear in the
+    examples.
     `hunt` states the promise.
 
     Parameters
@@ -126,7 +127,8 @@ class Hunt(Procedure[HuntResult]):
                 "for the search. Lower it."
             )
         self._space = as_space(space)
-        self._method, self._adaptive, self._reevaluate = method, bool(adaptive), reevaluate
+        self._method, self._reevaluate = method, reevaluate
+        self._adaptive = check_switch("adaptive", adaptive)
         self._min_error = check_between("min_error", min_error, 0)
         self._repulsion = check_between("repulsion", repulsion, 0, ends=True)
         self._utility = Utility(utility, max_utility, self._space)
@@ -257,15 +259,10 @@ class Hunt(Procedure[HuntResult]):
 
 
 def _example(config: Config, outcome: Outcome) -> Example:
-    question, answer = (outcome.metrics.get(name) for name in ("question", "answer"))
+    given = {name: outcome.metrics.get(name) for name in ("item", "question", "answer")}
+    asked = {name: None if value is None else str(value) for name, value in given.items()}
     assert outcome.score is not None
-    return Example(
-        seed=config.seed,
-        score=outcome.score,
-        question=None if question is None else str(question),
-        answer=None if answer is None else str(answer),
-        response=outcome.response,
-    )
+    return Example(seed=config.seed, score=outcome.score, response=outcome.response, **asked)
 
 
 def _explored(arms: list[Arm]) -> tuple[Explored, ...]:

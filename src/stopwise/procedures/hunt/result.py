@@ -14,10 +14,14 @@ _EXAMPLES_SHOWN = 5
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Example:
-    """A call that the model did badly on. The generator makes its question again from `seed`."""
+    """A call that the model did badly on. The generator makes its question again from `seed`.
+
+    `item` is the question's id, which finds it in an items file.
+    """
 
     seed: int
     score: float
+    item: str | None
     question: str | None
     answer: str | None
     response: str | None
@@ -244,5 +248,7 @@ class HuntResult(VerbResult):
 
     def _examples(self) -> Table:
         firsts = (f.examples[0] for f in self.certified or self.uncertified if f.examples)
-        rows = [(e.question, e.answer or "", e.response or "") for e in firsts if e.question]
-        return Table("Example failures", ("question", "answer", "response"), rows[:_EXAMPLES_SHOWN])
+        rows = [(e.question, e.response or "", e.answer or "") for e in firsts if e.question]
+        return Table(
+            "Example failures", ("question", "response", "expected"), rows[:_EXAMPLES_SHOWN]
+        )
