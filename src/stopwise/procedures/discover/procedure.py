@@ -85,7 +85,7 @@ class Discover(PooledProcedure[DiscoverResult]):
         self._peers = None if pool.history is None else Peers(pool.history, self._threshold.unit)
         self._text = wording_of(pool)
         self._topics = topics_of(pool, topics)
-        self._novelty = self._new_novelty() if diverse else None
+        self._novelty = self._new_novelty() if check_switch("diverse", diverse) else None
         self._rule = self._new_rule()
 
         self._tie_breaker = self._rng.permutation(len(pool))
