@@ -2,7 +2,7 @@
 
 Each contender runs in a process of its own, from an in-memory table of past scores to the
 answer, so matching ids and fitting the prior are counted. Imports and making the table are not
-timed. Peak memory is the whole process's, and so does include them.
+timed. Peak memory is the whole process's, and so does include them. Figures are medians.
 """
 
 import argparse
@@ -63,13 +63,14 @@ def measure(contender, size):
     start = time.process_time()
     answer = run()
     seconds = time.process_time() - start
-    return [seconds, round(peak_megabytes()), float(100 * abs(answer - new.mean()))]
+    return [seconds, peak_megabytes(), float(100 * abs(answer - new.mean()))]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--proeval-python", help="an interpreter that has proeval 0.1.1")
     parser.add_argument("--items", type=int, default=14_000)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--alone", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.alone:
@@ -78,8 +79,10 @@ def main():
         return
 
     def row(label, contender, size, **where):
-        figures = in_fresh_process(__file__, "--alone", contender, "--items", size, **where)
-        return [label, f"{size:,}", *figures]
+        arguments = (__file__, "--alone", contender, "--items", size)
+        runs = [in_fresh_process(*arguments, **where) for _ in range(args.repeats)]
+        seconds, megabytes, error = np.median(runs, axis=0).tolist()
+        return [label, f"{size:,}", seconds, round(megabytes), error]
 
     rows = [
         row("stopwise", "default", args.items),

@@ -11,7 +11,6 @@ import stopwise as sw
 from stopwise.analyses.topics import embedding_diversity, find_topics, topic_entropy
 from stopwise.beliefs.proeval import NOISE
 from stopwise.data.embedder import Hashed, unit_rows
-from stopwise.embeddings import Vectors
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +59,7 @@ def test_vectors_serve_items_without_text():
     items, rng = make_items(200), np.random.default_rng(0)
     kinds = np.arange(200) % 5
     points = np.eye(5)[kinds] + 0.1 * rng.normal(size=(200, 5))
-    vectors = Vectors({item.id: point for item, point in zip(items, points, strict=True)})
+    vectors = {item.id: point for item, point in zip(items, points, strict=True)}
     score = lookup(kinds > 0, items)
     result = sw.discover(score, items, budget=30, embedder=vectors, topics=5, rng=0)
     assert len(result.failures) >= 20
@@ -174,11 +173,22 @@ def test_neither_the_order_of_answers_nor_a_look_changes_the_result(world):
         ({"topics": "level"}, "no column 'level'"),
         ({"embedder": "hashed"}, "no text to embed"),
         ({"export": "failures.docx"}, "endings"),
+        ({"export": True}, "give a path"),
+        ({"diverse": "no"}, "True or False"),
+        ({"topics": 2.5}, "topics is 2.5"),
     ],
 )
 def test_bad_options_are_refused_before_any_call(options, message):
     with pytest.raises(sw.InputError, match=message):
         sw.discover(lambda item: pytest.fail("called"), make_items(10), **options)
+
+
+def test_an_outage_leaves_an_earlier_export_alone(tmp_path):
+    path, items = tmp_path / "failures.jsonl", make_items(10)
+    sw.discover(lambda item: 0, items, export=path)
+    with pytest.warns(sw.StopwiseWarning, match="Nothing was scored"):
+        sw.discover(lambda item: None, items, export=path)
+    assert len(sw.read_items(path)) == 10
 
 
 def test_the_command_exports_failures_and_resumes(cli, problems, tmp_path):

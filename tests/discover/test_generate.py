@@ -9,6 +9,7 @@ from support.server import FakeServer
 from support.writing import Cast, truth, word_problems
 
 import stopwise as sw
+from stopwise import tasks
 from stopwise.embeddings import Vectors
 from stopwise.procedures.generate.prompts import read_writing
 from stopwise.scorers import Endpoint, Graded, Judge, choice, contains, number
@@ -181,6 +182,16 @@ def test_useless_writing_stops_the_run_early_with_a_clear_result():
         result = sw.generate(lambda item: 1, SEED, writer=says("la la la"))
     assert (result.stop_reason, result.rejections) == ("failures", {"unreadable": 25})
     assert "No usable question came of 25 requests" in repr(result)
+    assert "too many questions were rejected" in repr(result)
+
+
+def test_a_built_in_grader_refuses_a_written_question_before_it_is_solved():
+    with pytest.warns(sw.StopwiseWarning, match="were rejected"):
+        result = sw.generate(
+            Graded(pytest.fail, tasks.grade), tasks.get("arithmetic").items(5), warm_up=0,
+            writer=says(asks("Why?", 1)), solver=pytest.fail, budget=6,
+        )  # fmt: skip
+    assert result.questions[0].status == "ungradable"
 
 
 @pytest.mark.parametrize(
@@ -188,7 +199,7 @@ def test_useless_writing_stops_the_run_early_with_a_clear_result():
     [
         ([sw.Item("1")], {}, "needs examples"),
         (SEED, {"solutions": 0}, "1 or more"),
-        (SEED, {"budget": 3}, "4 or more"),
+        (SEED, {"budget": 3}, "takes 4"),
         (SEED, {"embedder": Vectors({"1": [1.0]})}, "new text must be embedded"),
     ],
 )

@@ -52,7 +52,10 @@ def test_generator_and_utility_are_replaceable(hunt):
 
 def test_an_items_file_is_hunted_by_a_column(hunt):
     Path("items.csv").write_text("id,digits\n" + "".join(f"q{n},{n % 6 + 1}\n" for n in range(30)))
-    assert certified(hunt("items.csv", "python:hunt_parts:on_item", "--group", "digits")) == [5, 6]
+    ran = hunt("items.csv", "python:hunt_parts:on_item", "--group", "digits")
+    assert certified(ran) == [5, 6]
+    examples = [example for c in json.loads(ran.out)["certified"] for example in c["examples"]]
+    assert {int(example["item"][1:]) % 6 + 1 for example in examples} == {5, 6}
 
 
 def test_a_built_in_grades_an_endpoint_itself(hunt):
@@ -78,6 +81,7 @@ def test_raters_see_generated_questions(hunt, cli):
         (("absent.toml", "python:hunt_parts:on_config"), "absent.toml: No such file"),
         (("space.toml", "python:hunt_parts:on_config", "--utility", "errors"), "'complexity'"),
         (("space.toml", "python:hunt_parts:on_item", "--generator", "boolean"), "'digits'"),
+        (("space.toml", "python:hunt_parts:on_config", "--threshold", 0.5), "--min-error"),
     ],
 )
 def test_bad_input_is_refused(hunt, arguments, message):

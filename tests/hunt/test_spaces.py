@@ -112,6 +112,12 @@ def test_files_give_the_space_that_python_does(tmp_path, name, text):
     assert read_space(tmp_path / name)._fingerprint() == RICH._fingerprint()
 
 
+def test_words_in_yaml_stay_words(tmp_path):
+    (tmp_path / "s.yaml").write_text("parameters: {on: {kind: choice, values: [no, 010, 1:30]}}")
+    expected = Space({"on": Choice(["no", "010", "1:30"])})
+    assert read_space(tmp_path / "s.yaml")._fingerprint() == expected._fingerprint()
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

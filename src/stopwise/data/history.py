@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Items
-from stopwise.data.matching import matched_rows
+from stopwise.data.matching import matched_rows, without_nulls
 from stopwise.data.results import Results, check_range, derived
 from stopwise.data.scale import Scale
 
@@ -45,15 +45,16 @@ def align(results: Results, items: Items, scale: Scale) -> History | None:
 
 
 def _align(results: Results, items: Items, scale: Scale) -> History | None:
-    rows = matched_rows(results, items).drop_nulls("score")
+    rows = without_nulls(matched_rows(results, items), "score")
     if rows.is_empty():
         return None
     check_range(rows, scale, results.source)
     models = tuple(rows["model"].unique().sort())
     model_index = rows["model"].cast(pl.Enum(models)).to_physical().to_numpy()
-    cell = model_index.astype(np.int64) * len(items) + rows["position"].to_numpy()
+    cell = np.multiply(model_index, len(items), dtype=np.int64)
+    cell += rows["position"].to_numpy()
     size = len(models) * len(items)
     totals = np.bincount(cell, scale.to_unit(rows["score"].to_numpy()), size)
     with np.errstate(invalid="ignore"):
-        means = totals / np.bincount(cell, minlength=size)
+        means = np.divide(totals, np.bincount(cell, minlength=size), out=totals)
     return History(models, means.reshape(len(models), len(items)))

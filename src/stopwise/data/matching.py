@@ -28,7 +28,12 @@ def matched_rows(results: Results, items: Items) -> pl.DataFrame:
         texts = {(task, item): text for task, item, text in recorded.iter_rows()}
         if by_id := _by_id_alone(texts, positions, items, results.source):
             found = _row_positions(results, positions | by_id)
-    return results.table.with_columns(found).drop_nulls("position")
+    return without_nulls(results.table.with_columns(found), "position")
+
+
+def without_nulls(rows: pl.DataFrame, column: str) -> pl.DataFrame:
+    """Drop the rows that lack `column`. Polars would copy every row even if none does."""
+    return rows.drop_nulls(column) if rows[column].has_nulls() else rows
 
 
 def _row_positions(results: Results, positions: Mapping[Key, int]) -> pl.Series:

@@ -81,8 +81,8 @@ def of_models(results: Results, models: Collection[str]) -> Results:
 
 def check_range(rows: pl.DataFrame, scale: Scale, source: str) -> None:
     """Refuse the first row whose score lies outside the declared range."""
-    outside = rows.filter(~pl.col("score").is_between(scale.low, scale.high))
+    outside = (~rows["score"].is_between(scale.low, scale.high)).arg_true()
     if not outside.is_empty():
-        row = outside.row(0, named=True)
+        row = rows.row(outside[0], named=True)
         label = item_label(row["task"], row["item"])
         scale.check(row["score"], f"{source}, model {row['model']!r}, item {label!r}")
