@@ -7,6 +7,7 @@ timed. Peak memory is the whole process's, and so does include them. Figures are
 
 import argparse
 import json
+import sys
 import time
 import warnings
 
@@ -70,7 +71,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--proeval-python", help="an interpreter that has proeval 0.1.1")
     parser.add_argument("--items", type=int, default=14_000)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--alone", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.alone:
@@ -78,19 +79,26 @@ def main():
         print(json.dumps(measure(args.alone, args.items)))
         return
 
-    def row(label, contender, size, **where):
-        arguments = (__file__, "--alone", contender, "--items", size)
-        runs = [in_fresh_process(*arguments, **where) for _ in range(args.repeats)]
-        seconds, megabytes, error = np.median(runs, axis=0).tolist()
-        return [label, f"{size:,}", seconds, round(megabytes), error]
-
-    rows = [
-        row("stopwise", "default", args.items),
-        row("stopwise", "default", 10 * args.items),
-        row('stopwise, method="proeval"', "proeval", args.items),
+    cases = [
+        ("stopwise", "default", args.items, sys.executable),
+        ("stopwise", "default", 10 * args.items, sys.executable),
+        ('stopwise, method="proeval"', "proeval", args.items, sys.executable),
     ]
     if args.proeval_python:
-        rows.append(row("proeval 0.1.1", "package", args.items, python=args.proeval_python))
+        cases.append(("proeval 0.1.1", "package", args.items, args.proeval_python))
+    # Contenders take turns, so that a machine whose speed drifts favours none.
+    runs = [
+        [
+            in_fresh_process(__file__, "--alone", contender, "--items", size, python=python)
+            for _, contender, size, python in cases
+        ]
+        for _ in range(args.repeats)
+    ]
+    medians = np.median(runs, axis=0).tolist()
+    rows = [
+        [label, f"{size:,}", seconds, round(megabytes), error]
+        for (label, _, size, _), (seconds, megabytes, error) in zip(cases, medians, strict=True)
+    ]
     print_table(["Program", "Items", "CPU seconds", "Peak MB", "Error, points"], rows)
 
 
