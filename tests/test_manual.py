@@ -44,7 +44,8 @@ def beside_demo_files(demo_files, tmp_path, monkeypatch):
 
 def run_commands(block, cli):
     for line in block.replace("\\\n", " ").splitlines():
-        words = shlex.split(line, comments=True)
+        # As in a shell, and unlike in shlex, a # inside a word starts no comment.
+        words = shlex.split(re.sub(r"(^|\s)#.*", "", line))
         if words[:1] == ["stopwise"] and not {"|", ">", "&&", "||"} & set(words):
             ran = cli(*words[1:])
             assert ran.status in (0, 1, 3), f"{line}\n{ran.err}"

@@ -186,8 +186,9 @@ def test_bad_options_are_refused_before_any_call(options, message):
 def test_an_outage_leaves_an_earlier_export_alone(tmp_path):
     path, items = tmp_path / "failures.jsonl", make_items(10)
     sw.discover(lambda item: 0, items, export=path)
-    with pytest.warns(sw.StopwiseWarning, match="Nothing was scored"):
+    with pytest.warns(sw.StopwiseWarning) as said:
         sw.discover(lambda item: None, items, export=path)
+    assert "Nothing was scored" in str(said[-1].message)
     assert len(sw.read_items(path)) == 10
 
 

@@ -178,20 +178,17 @@ def test_unusable_questions_cost_no_further_call_and_failed_calls_are_no_failure
 
 
 def test_useless_writing_stops_the_run_early_with_a_clear_result():
-    with pytest.warns(sw.StopwiseWarning, match="held no question"):
+    with pytest.warns(sw.StopwiseWarning, match="reply was not <question>"):
         result = sw.generate(lambda item: 1, SEED, writer=says("la la la"))
     assert (result.stop_reason, result.rejections) == ("failures", {"unreadable": 25})
     assert "No usable question came of 25 requests" in repr(result)
     assert "too many questions were rejected" in repr(result)
 
 
-def test_a_built_in_grader_refuses_a_written_question_before_it_is_solved():
-    with pytest.warns(sw.StopwiseWarning, match="were rejected"):
-        result = sw.generate(
-            Graded(pytest.fail, tasks.grade), tasks.get("arithmetic").items(5), warm_up=0,
-            writer=says(asks("Why?", 1)), solver=pytest.fail, budget=6,
-        )  # fmt: skip
-    assert result.questions[0].status == "ungradable"
+def test_a_grader_of_built_in_questions_is_refused_before_any_call():
+    model, items = Graded(pytest.fail, tasks.grade), tasks.get("arithmetic").items(5)
+    with pytest.raises(sw.InputError, match="Choose a grader"):
+        sw.generate(model, items, writer=pytest.fail)
 
 
 @pytest.mark.parametrize(
