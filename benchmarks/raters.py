@@ -40,7 +40,7 @@ def rated_run(judge, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--runs", type=int, default=400)
     runs = parser.parse_args().runs
     rows = []
     for name, judge in JUDGES.items():
