@@ -5,6 +5,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
 
 from dataclasses import dataclass  # noqa: E402
+from importlib.util import find_spec  # noqa: E402
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
@@ -13,6 +14,10 @@ from stopwise.cli.main import main  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# The search for doctests imports every module, and these need an extra.
+if find_spec("inspect_ai") is None:
+    collect_ignore_glob = ["src/stopwise/harnesses/inspect_*.py"]
 
 
 @pytest.fixture(autouse=True)
