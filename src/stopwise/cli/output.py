@@ -33,7 +33,7 @@ def note(message: str) -> None:
 
 
 def check_output(output: OutputFlags, folder: Path | None = None) -> None:
-    """Refuse a report that could not be written, before any call is paid for."""
+    """Refuse a report or summary that could not be written, before any call is paid for."""
     if output.report is not None:
         check_destination(output.report, PAGE_ENDINGS, coming=folder)
     check_markdown(output.markdown, folder)
@@ -44,9 +44,8 @@ def check_markdown(path: Path | None, folder: Path | None = None) -> None:
         check_destination(path, MARKDOWN_ENDINGS, coming=folder)
 
 
-def write_markdown(summary: Summary, path: Path | None) -> None:
-    if path is not None:
-        write_text(path, pull_request_summary(summary))
+def write_markdown(summary: Summary, path: Path) -> None:
+    write_text(path, pull_request_summary(summary))
 
 
 def present(result: VerbResult, output: OutputFlags, folder: Path | None = None) -> int:

@@ -56,7 +56,7 @@ class Wording:
 
     def topics(self, topics: int | str | None) -> Topics:
         if not isinstance(topics, str | None):
-            topics = check_count("topics", topics)
+            topics = check_count("topics", topics)  # Before it serves as a key.
         if topics not in self._topics:
             self._topics[topics] = find_topics(self.items, self.vectors, topics)
         return self._topics[topics]

@@ -32,6 +32,7 @@ def command(
     page = out or journal.path.with_name("report.html")
     check_markdown(markdown)
     write_report(folder, page)
-    write_markdown(journal.stored_result().summary, markdown)
+    if markdown is not None:
+        write_markdown(journal.stored_result().summary, markdown)
     print(page)
     return 0
