@@ -1,10 +1,12 @@
 """Run the examples of each page of the manual, in order, beside the demo's files.
 
-The line before a block may say ``<!-- not run: REASON -->`` or ``<!-- file: NAME -->``. A page
-that says ``<!-- needs: MODULE -->`` is skipped without that module.
+A command must end with status 0, or with the one that its comment gives as ``# exit status N``.
+A ``text`` block right after an example is what its last command or its code prints, and in it
+``...`` stands for any text. The line before a block may say ``<!-- not run: REASON -->`` or
+``<!-- file: NAME -->``. The site's strict build checks the links.
 """
 
-import importlib.util
+import doctest
 import os
 import re
 import shlex
@@ -15,12 +17,20 @@ from pathlib import Path
 
 import pytest
 
+from stopwise.cli.app import build_app
 from stopwise.cli.demo.files import write_inputs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"(?:^<!-- ([^\n]*) -->\n)?^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+EXAMPLE = re.compile(
+    r"(?:^<!-- ([^\n]*) -->\n)?^```(\w*)\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+def each_page_with(pattern):
+    pages = [page for page in PAGES if re.search(pattern, page.read_text(encoding="utf-8"))]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @pytest.fixture(scope="module")
@@ -34,55 +44,69 @@ def demo_files(tmp_path_factory):
 def beside_demo_files(demo_files, tmp_path, monkeypatch):
     shutil.copytree(demo_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    # An example without a seed could end otherwise by chance.
+    monkeypatch.setattr("secrets.randbelow", lambda limit: 0)
     yield
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__", "")).startswith(str(tmp_path)):
             del sys.modules[name]
 
 
-def run_commands(block, cli):
+def commands_in(block):
+    """Yield each line, with its words and the status that it should end with."""
     for line in block.replace("\\\n", " ").splitlines():
         # As in a shell, and unlike in shlex, a # inside a word starts no comment.
-        words = shlex.split(re.sub(r"(^|\s)#.*", "", line))
-        if words[:1] == ["stopwise"] and not {"|", ">", "&&", "||"} & set(words):
+        if words := shlex.split(re.sub(r"(^|\s)#.*", "", line)):
+            status = re.search(r"# exit status (\d+)", line)
+            yield line, words, int(status[1]) if status else 0
+
+
+def run_commands(block, cli):
+    for line, words, status in commands_in(block):
+        if words[0] == "stopwise":
             ran = cli(*words[1:])
-            assert ran.status in (0, 1, 3), f"{line}\n{ran.err}"
-        elif words:
+            assert ran.status == status, f"{line}\n{ran.out}\n{ran.err}"
+            printed = ran.out
+        else:
             done = subprocess.run(line, shell=True, capture_output=True, text=True, check=False)
-            assert done.returncode == 0, f"{line}\n{done.stderr}"
+            assert done.returncode == status, f"{line}\n{done.stdout}\n{done.stderr}"
+            printed = done.stdout
+    return printed
 
 
-@each_page
+def shows(shown, printed):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    return doctest.OutputChecker().check_output(shown, printed, flags)
+
+
+@each_page_with("```(sh|python)")
 @pytest.mark.usefixtures("beside_demo_files")
 @pytest.mark.filterwarnings("ignore::stopwise.StopwiseWarning")
-def test_the_examples_run(page, cli):
-    text = page.read_text(encoding="utf-8")
-    for module in re.findall(r"<!-- needs: (\S+) -->", text):
-        if importlib.util.find_spec(module) is None:
-            pytest.skip(f"{module} is not installed")
+def test_the_examples_run_and_print_what_the_page_shows(page, cli, capsys):
     names = {"__name__": "example"}
-    for marker, language, block in BLOCK.findall(text):
+    for marker, language, block, shown in EXAMPLE.findall(page.read_text(encoding="utf-8")):
+        printed = ""
         if marker.startswith("file: "):
             path = Path(marker.removeprefix("file: "))
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(block, encoding="utf-8")
         elif marker.startswith("not run: "):
-            continue
+            pass
         elif language == "python":
             exec(compile(block, str(page), "exec"), names)
+            printed = capsys.readouterr().out
         elif language == "sh":
-            run_commands(block, cli)
+            printed = run_commands(block, cli)
+        assert not shown or shows(shown, printed), f"{block}\nprints\n\n{printed}"
 
 
-@each_page
-def test_the_links_lead_somewhere(page):
-    text = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", text):
-        linked = page.parent / target if target else page
-        assert linked.exists(), target
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
-            slugs = {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
-            assert anchor in slugs, f"{target}#{anchor}"
+@each_page_with(r"not run: .*\n```sh\n(.+\n)*stopwise \w+ ")
+def test_the_commands_that_cannot_run_here_have_real_flags(page):
+    app = build_app()
+    for _, language, block, _ in EXAMPLE.findall(page.read_text(encoding="utf-8")):
+        for line, words, _ in commands_in(block if language == "sh" else ""):
+            if words[0] == "stopwise":
+                arguments = app[words[1]].assemble_argument_collection()
+                flags = {name for argument in arguments for name in argument.names}
+                assert {word for word in words if word.startswith("--")} <= flags, line

@@ -181,14 +181,15 @@ def test_a_folder_belongs_to_one_step_and_steps_stay_apart_as_history():
         measure("runs/1", 4, step=3, name="ckpt")
 
 
-def test_the_manuals_loop_follows_the_olmo_checkpoints():
+def test_a_loop_follows_the_olmo_checkpoints():
     folder = recorded("data", "ckpt_olmo_digits")
-    for name in ("items.parquet", "scores.parquet"):
-        Path(name).write_bytes((folder / name).read_bytes())
-    page = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
-    names = {}
-    exec(re.search(r"## The OLMo.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
-    means = pl.read_parquet("scores.parquet").group_by("step").agg(pl.col("score").mean())
-    truth, runs = dict(means.rows()), names["overview"].runs
+    items = sw.read_items(folder / "items.parquet")
+    scores = pl.read_parquet(folder / "scores.parquet")
+    history = sw.read_results(scores.filter(~pl.col("model").str.starts_with("OLMo")))
+    for (step,), rows in scores.drop_nulls("step").group_by("step"):
+        options = {"history": history, "budget": 100, "rng": step, "name": "OLMo-7B", "step": step}
+        sw.estimate(sw.Replay(rows, items), items, run=f"olmo/{step}", **options)
+    truth = dict(scores.group_by("step").agg(pl.col("score").mean()).rows())
+    runs = sw.report_runs("olmo", "olmo.html").runs
     assert len(runs) == 10
     assert np.mean([abs(run["estimate"] - truth[run["step"]]) for run in runs]) < 0.05

@@ -335,14 +335,13 @@ class BatchService(BaseHTTPRequestHandler):
 
 
 def test_the_manuals_script_uploads_a_file_and_fetches_its_results(cli):
-    page = (Path(__file__).parents[2] / "docs" / "batch-files.md").read_text("utf-8")
-    script = re.search(r"file: send.py -->\n```python\n(.*?)```", page, re.DOTALL)[1]
+    script = Path(__file__).parents[2] / "examples" / "send_batch.py"
     requests = begun(cli, "--rounds", 1)
     with HTTPServer(("127.0.0.1", 0), BatchService) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/v1"
         environment = os.environ | {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
-        command = [sys.executable, "-c", script, save("requests.jsonl", requests)]
+        command = [sys.executable, script, save("requests.jsonl", requests)]
         fetched = subprocess.check_output(command, env=environment, text=True, timeout=120)
         server.shutdown()
     created = {"input_file_id": "in", "endpoint": requests[0]["url"], "completion_window": "24h"}

@@ -1,4 +1,4 @@
-"""Opt-in: a small instruction-tuned model that you serve on 127.0.0.1. See docs/models.md."""
+"""Opt-in: a small instruction-tuned model that you serve on 127.0.0.1. See CONTRIBUTING.md."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The workflow of docs/ci.md: its shell steps in bash, and its caches by GitHub's rules."""
+"""The workflow of docs/guides/ci.md: its shell steps in bash, and its caches by GitHub's rules."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ from stopwise.formats.journal import read_journal
 
 pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
-PAGE = (Path(__file__).parents[2] / "docs/ci.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/ci.md").read_text(encoding="utf-8")
 WORKFLOW = yaml.safe_load(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
 ITEMS = 60
 
