@@ -12,9 +12,9 @@ from stopwise.api.execution import PreparedRun
 from stopwise.data.errors import InputError, hearing_warnings, warn
 from stopwise.data.items import Item, Items
 from stopwise.data.jsonable import jsonable
-from stopwise.methods.certified import SURROGATE
 from stopwise.methods.planning.calls import CallRange, forecast_calls
 from stopwise.methods.procedure import Draw, Procedure
+from stopwise.methods.subject import SURROGATE
 from stopwise.scorers import graders
 from stopwise.scorers.base import Scorer
 from stopwise.scorers.judge import Judge

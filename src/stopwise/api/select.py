@@ -85,7 +85,8 @@ def select(
 
     from stopwise.api.execution import prepare_run
     from stopwise.formats.reading import read_items
-    from stopwise.methods.select.procedure import Select, check_names, check_reference
+    from stopwise.methods.select.checks import check_names, check_reference
+    from stopwise.methods.select.procedure import Select
     from stopwise.scorers.base import as_scorer
 
     if not isinstance(candidates, Mapping):

@@ -28,7 +28,7 @@ from stopwise.formats.public.store import named_benchmark
 from stopwise.formats.reading import completed, results_from
 from stopwise.formats.separate_runs import without_run
 from stopwise.formats.yaml_files import read_templates
-from stopwise.methods.select.procedure import check_names, check_number
+from stopwise.methods.select.checks import check_names, check_number
 from stopwise.running.earlier_releases.settings import began_ignoring_metric, first_candidates
 from stopwise.scorers import graders
 from stopwise.scorers.base import Scorer

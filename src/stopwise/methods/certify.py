@@ -11,12 +11,13 @@ from stopwise.data.items import Item
 from stopwise.data.options import Over
 from stopwise.data.population import is_plain_sample
 from stopwise.data.results import Results
-from stopwise.methods.certified import SURROGATE, CertifiedProcedure
+from stopwise.methods.certified import CertifiedProcedure
 from stopwise.methods.labels import LabelledModel, Labels, RatioOfLabels
 from stopwise.methods.pooled import Known, ProcedureOptions
 from stopwise.methods.procedure import Rng
 from stopwise.methods.result import NO_SCORE, IntervalResult, Observation, StopReason
 from stopwise.methods.rounds import ends_for_a_width
+from stopwise.methods.subject import SURROGATE
 from stopwise.stats.beliefs.forecast import Forecast
 from stopwise.stats.bets import Bets, CeleusBets, DeadlineBets
 from stopwise.stats.certified import celeus

@@ -1,19 +1,16 @@
-"""Counting a run's calls: attempts at an item, tokens and cost, and how many may be open.
+"""Counting a run's calls: the attempts at an item, failures, tokens, cost and metrics."""
 
-One slow call holds back every draw that is a lag behind it, so a lag equal to the concurrency
-leaves most slots idle when latencies vary. But the draws that are open at the stop are paid for in
-vain. So the lag is wide while the stop is far, and narrows near it. It is a function of the
-outcomes applied so far, and the seed still fixes the result.
-"""
-
-import math
 from collections import Counter
-from dataclasses import dataclass
+from typing import Any
 
 from stopwise.data.errors import InputError, warn
 from stopwise.data.history import History
 from stopwise.data.outcome import GRADING_COST, GUESSED, LIST_PRICED, NO_ANSWER, UNKNOWN, Outcome
 from stopwise.data.repeats import ATTEMPTS, GUESSES, NO_ANSWERS, VARIED, Repeats
+from stopwise.data.verdicts import reused_in
+from stopwise.methods.full_run_cost import CallCosts
+from stopwise.methods.metric_tally import MetricTally
+from stopwise.methods.result import FailedCall
 
 # Counting calls when a draw may take several attempts.
 
@@ -169,35 +166,61 @@ class Usage:
         )
 
 
-# How far draws run ahead of the oldest open call, when the user does not say.
+# All that a result says of its calls, whichever the verb.
 
 
-@dataclass(frozen=True)
-class LagParameters:
-    """The constants of the rule. They trade calls for time, and never bear on a promise.
+class Tally:
+    """Adds up a run's outcomes.
 
     Attributes
     ----------
-    at_first, per_outcome
-        An early forecast is unsure, so the lag is at most `at_first` times the concurrency, plus
-        `per_outcome` for each outcome applied.
-    without_waste
-        How many times faster it grows toward a stop that is fixed in advance.
-    widest
-        The most, in multiples of the concurrency. Draws made far ahead learn nothing meanwhile.
+    usage
+        The totals of ``"tokens"`` and of ``"cost"``.
+    costs, metrics
+        Each call's own. The procedure fills these, since only some roles count for them.
     """
 
-    at_first: float = 2.0
-    per_outcome: float = 1.0
-    without_waste: float = 2.5
-    widest: float = 16.0
+    def __init__(self, attempts: Attempts) -> None:
+        self._attempts = attempts
+        self.calls_by_role: Counter[str] = Counter()
+        self.usage = {what: Usage(what) for what in UNKNOWN}
+        self.costs = CallCosts(attempts.repeats)
+        self.metrics = MetricTally()
+        self._failed: dict[tuple[int, int], FailedCall] = {}
+        self._no_answer = self._guessed = self._verdicts_reused = 0
 
+    @property
+    def failed(self) -> int:
+        return len(self._failed)
 
-PARAMETERS = LagParameters()
+    def add(self, role: str, number: int, label: str, outcome: Outcome) -> None:
+        """Count the outcome of draw `number`, whose item has this `label`, in any order."""
+        attempts = self._attempts
+        self.calls_by_role[role] += attempts.calls_in(outcome)
+        for usage in self.usage.values():
+            usage.add(outcome, role)
+        self._no_answer += attempts.no_answers_in(outcome)
+        self._guessed += attempts.guesses_in(outcome)
+        self._verdicts_reused += reused_in(outcome)
+        for at, kind in enumerate(attempts.failures_in(outcome)):
+            self._failed[number, at] = FailedCall(
+                role=role, item=label, kind=kind, message=outcome.message
+            )
 
-
-def widened(concurrency: int, applied: int, calls_to_come: float) -> int:
-    """Return how many draws may be open."""
-    earned = PARAMETERS.at_first * concurrency + PARAMETERS.per_outcome * applied
-    earned *= PARAMETERS.without_waste if calls_to_come == math.inf else 1
-    return int(max(concurrency, min(calls_to_come, earned, PARAMETERS.widest * concurrency)))
+    def fields(self) -> dict[str, Any]:
+        """Fill the fields of `VerbResult` that are totals over the calls."""
+        cost = self.usage["cost"]
+        return {
+            "calls_by_role": dict(sorted(self.calls_by_role.items())),
+            "failed": self.failed,
+            "failed_calls": tuple(self._failed[key] for key in sorted(self._failed)),
+            "no_answer": self._no_answer,
+            "guessed": self._guessed,
+            "verdicts_reused": self._verdicts_reused,
+            "tokens": int(self.usage["tokens"].total),
+            # Rounding hides the order of the sum, which is the order of completion.
+            "cost": round(cost.total, 9),
+            "unknown_costs": cost.unknown,
+            "at_list_prices": bool(cost.listed),
+            "metric": ", ".join(sorted(self.metrics.scored_by)) or None,
+        }

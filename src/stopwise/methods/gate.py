@@ -16,11 +16,11 @@ from stopwise.methods.blocking import (
     let_through,
     warn_if_threshold_is_out_of_reach,
 )
-from stopwise.methods.certified import SURROGATE, CertifiedProcedure, on_side_of
 from stopwise.methods.labels import LabelledModel, Labels, RatioOfLabels
 from stopwise.methods.pooled import Known, ProcedureOptions
 from stopwise.methods.procedure import Rng
 from stopwise.methods.result import NO_SCORE, Observation, StopReason
+from stopwise.methods.subject import SURROGATE, on_side_of
 from stopwise.methods.summary import Table
 from stopwise.methods.task_rows import (
     VerdictResult,
@@ -28,6 +28,7 @@ from stopwise.methods.task_rows import (
     observed_findings,
     task_rows,
 )
+from stopwise.methods.verdict import VerdictProcedure
 from stopwise.stats.beliefs.forecast import Forecast
 from stopwise.stats.certified.decision import Decision
 from stopwise.stats.certified.goals import Limit, Limits, PastPivot, TaskLimit, by_task
@@ -90,7 +91,7 @@ class GateResult(VerdictResult):
         return [*super()._tables(), *self._task_table("score", self._scale.show)]
 
 
-class Gate(CertifiedProcedure[GateResult]):
+class Gate(VerdictProcedure[GateResult]):
     """The ask/tell form of `stopwise.gate`, which describes the options."""
 
     verb = "gate"

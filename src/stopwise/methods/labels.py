@@ -15,8 +15,8 @@ from stopwise.data.options import Over
 from stopwise.data.outcome import NO_ANSWER, Outcome
 from stopwise.data.pool import Pool
 from stopwise.data.templates import expected_answers
-from stopwise.methods.certified import Subject
 from stopwise.methods.procedure import Draw
+from stopwise.methods.subject import Subject
 from stopwise.stats.beliefs.forecast import Forecast
 from stopwise.stats.certified.designs import Frame
 from stopwise.stats.certified.mean import CertifiedMean, Goal, ScoreRange

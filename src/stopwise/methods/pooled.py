@@ -303,7 +303,7 @@ class PooledProcedure(Procedure[R_co]):
     def _observed_metrics(self) -> tuple[ObservedMetric, ...]:
         # A search favours failures on purpose, and its calls stand for no others.
         pool = self.pool if self._takes_a_mean else None
-        return self._metric_tally.observed(pool, self._recorded_outcomes())
+        return self.tally.metrics.observed(pool, self._recorded_outcomes())
 
     def _recorded_outcomes(self) -> Mapping[str, Mapping[Item, Outcome]]:
         """Return the outcomes of the roles that get no draws, since they were recorded."""
@@ -311,8 +311,8 @@ class PooledProcedure(Procedure[R_co]):
 
     def _full_run(self, draws: int | None, *, roles: int = 1) -> dict[str, Any]:
         """Fill the fields on a full run, which makes so many `draws` for each of `roles`."""
-        is_priced = draws and not self.usage["cost"].before_prices
-        cost = self._call_costs.of_full_run(self.pool, roles) if is_priced else None
+        is_priced = draws and not self.tally.usage["cost"].before_prices
+        cost = self.tally.costs.of_full_run(self.pool, roles) if is_priced else None
         each = (draws or 0) / len(self.pool)  # Several, if each item is asked in several wordings.
         return {
             "full_run": draws and roles * draws,

@@ -7,7 +7,7 @@ The life of a draw:
    `stopwise.stats.certified` picks the item.
 2. It is counted against the budget in `_add`, and handed out by `ask`.
 3. It is *paid for* outside: `stopwise.running.runner`, or the user's own loop, makes the call and
-   gives its outcome to `tell`, which adds up the calls, tokens and cost.
+   gives its outcome to `tell`, which adds it to the tally (`stopwise.methods.counting`).
 4. It is *used* by the verb's `_apply`, in draw order. For a certified mean, that is where it is
    bet on: see `stopwise.methods.certified`.
 """
@@ -15,7 +15,7 @@ The life of a draw:
 import math
 import secrets
 from abc import ABC, abstractmethod
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
@@ -25,15 +25,13 @@ import numpy as np
 
 from stopwise.data.errors import InputError, check_between, check_count
 from stopwise.data.items import Item, item_label
-from stopwise.data.outcome import UNKNOWN, Outcome, as_outcome, counted_score
+from stopwise.data.outcome import Outcome, as_outcome, counted_score
 from stopwise.data.repeats import Repeats
 from stopwise.data.scale import Scale
-from stopwise.data.verdicts import reused_in
-from stopwise.methods.counting import Attempts, Usage, widened
-from stopwise.methods.full_run_cost import CallCosts
+from stopwise.methods.counting import Attempts, Tally
+from stopwise.methods.lag import widened
 from stopwise.methods.metric_table import ObservedMetric
-from stopwise.methods.metric_tally import MetricTally
-from stopwise.methods.result import FailedCall, StopReason, VerbResult
+from stopwise.methods.result import StopReason, VerbResult
 from stopwise.methods.rounds import Rounds, ends_for_a_budget
 from stopwise.stats.certified.goals import AtBudget
 from stopwise.stats.failure_watch import FailureWatch
@@ -53,18 +51,24 @@ _FORECAST_GROWTH = 1.02
 
 @dataclass(frozen=True, slots=True)
 class Draw:
-    """One call that a procedure asks for.
+    """One call that an ask/tell object wants made.
+
+    A draw comes from `ask`. Make the call in any way, and give the draw back to `tell` with the
+    outcome.
 
     Attributes
     ----------
     item
-        What to score: an `Item`, or a configuration in `hunt`.
+        What to send: an `Item`. In a `Hunt` with no generator of questions, a configuration.
     role
-        Which scorer should answer: ``"model"``, or another that the verb names.
+        Who should answer. It is ``"model"`` unless the class names others: ``"against"`` for
+        the old model in `Compare`, a candidate's name in `Select`, or ``"surrogate"``.
     number
-        The draw's place in the run, from 0.
+        The draw's place in the run, from 0. It may be given to `tell` in place of the draw, so it
+        is all that a queue or another process needs to keep.
     notes
-        The numbers that the draw was made with, kept for audit. Their names may change.
+        The numbers that the draw was made with, kept for audit. Their names may change between
+        releases.
     """
 
     item: Any
@@ -106,8 +110,8 @@ class Procedure(ABC, Generic[R_co]):
         If the calls are made in a few rounds, their count. They then take the place of the lag.
     stops_if_futile
         Whether the run pauses while an answer is unlikely. It does unless it is given a budget.
-    usage
-        The totals of ``"tokens"`` and of ``"cost"``.
+    tally
+        The calls, failures, tokens, cost and metrics of the outcomes so far.
     drawn
         How many draws have been made.
     """
@@ -127,6 +131,8 @@ class Procedure(ABC, Generic[R_co]):
     """Roles that are called for their response, not for a score."""
     _extendable = True
     """Whether the promise survives a raised budget."""
+    _may_be_futile = False
+    """Whether the verb forecasts `_chance_of_an_answer`."""
     _is_repeatable = True
     """Whether every score is of a given item, and so may be made from several attempts."""
     _searches_again = False
@@ -172,13 +178,7 @@ class Procedure(ABC, Generic[R_co]):
         self._started = self._replaying = self._mid_step = False
         self._finished: StopReason | None = None
         self.drawn = self._paid_drawn = self._paid_applied = 0
-
-        self._calls_by_role: Counter[str] = Counter()
-        self._failed: dict[tuple[int, int], FailedCall] = {}
-        self.usage = {what: Usage(what) for what in UNKNOWN}
-        self._call_costs = CallCosts(repeats)
-        self._metric_tally = MetricTally()
-        self._no_answer = self._guessed = self._verdicts_reused = 0
+        self.tally = Tally(self.attempts)
 
     def ask(self) -> Draw | None:
         """Return the next call to make, or None if outcomes are awaited or the run is done."""
@@ -192,19 +192,10 @@ class Procedure(ABC, Generic[R_co]):
         """
         checked = self.checked(draw, outcome)
         self._told[draw.number] = checked
-        calls = self.attempts.calls_in(checked)
-        self._calls_by_role[draw.role] += calls
+        self.tally.add(draw.role, draw.number, self.label(draw.item), checked)
         if self.is_tested(draw.role):
-            self._call_costs.add(draw.role, draw.number, draw.item, checked, calls)
-        for usage in self.usage.values():
-            usage.add(checked, draw.role)
-        self._no_answer += self.attempts.no_answers_in(checked)
-        self._guessed += self.attempts.guesses_in(checked)
-        self._verdicts_reused += reused_in(checked)
-        for at, kind in enumerate(self.attempts.failures_in(checked)):
-            self._failed[draw.number, at] = FailedCall(
-                role=draw.role, item=self.label(draw.item), kind=kind, message=checked.message
-            )
+            calls = self.attempts.calls_in(checked)
+            self.tally.costs.add(draw.role, draw.number, draw.item, checked, calls)
         self._advance()
 
     @property
@@ -246,7 +237,7 @@ class Procedure(ABC, Generic[R_co]):
     @classmethod
     def is_tested(cls, role: str) -> bool:
         """Say whether a role is a model under test, whose attempts at an item may be repeated."""
-        return cls._is_repeatable and cls.is_scored(role) and cls.is_paid(role)
+        return cls._is_repeatable and cls.is_measured(role)
 
     @classmethod
     def is_measured(cls, role: str) -> bool:
@@ -327,11 +318,11 @@ class Procedure(ABC, Generic[R_co]):
     @property
     def calls(self) -> int:
         """The paid calls whose outcomes have been told."""
-        return sum(n for role, n in self._calls_by_role.items() if self.is_paid(role))
+        return sum(n for role, n in self.tally.calls_by_role.items() if self.is_paid(role))
 
     @property
     def failed(self) -> int:
-        return len(self._failed)
+        return self.tally.failed
 
     @property
     def applied(self) -> int:
@@ -507,7 +498,9 @@ class Procedure(ABC, Generic[R_co]):
 
     def _check_new_draw_budget(self, draws: int) -> None:
         """Refuse a change of the budget that the promise would not survive."""
-        if self._is_out_of_rounds and self._extendable and draws > self._paid_drawn:
+        # A run that ends with its items has no default budget, and needs one to pass a forecast.
+        may_pause = self._may_be_futile and self.stops_if_futile and self.draw_budget is None
+        if (may_pause or self._is_out_of_rounds) and self._extendable and draws > self._paid_drawn:
             return
         if self.draw_budget is None or draws < self.draw_budget:
             now = "no limit" if self.budget is None else f"{self.budget:,}"
@@ -518,7 +511,7 @@ class Procedure(ABC, Generic[R_co]):
         if not self._extendable:
             raise InputError(
                 "This run's promise holds only for the budget it started with. "
-                "Ask for a width to get a run that can be extended."
+                "Ask for a width (--width, width=) to get a run that can be extended."
             )
 
     def _on_extension(self) -> None:
@@ -575,18 +568,7 @@ class Procedure(ABC, Generic[R_co]):
             "confidence": self._confidence,
             "calls": self.calls,
             "rounds": self.rounds and self.rounds.with_calls(self.calls),
-            "calls_by_role": dict(sorted(self._calls_by_role.items())),
-            "failed": len(self._failed),
-            "failed_calls": tuple(self._failed[number] for number in sorted(self._failed)),
-            "no_answer": self._no_answer,
-            "guessed": self._guessed,
-            "verdicts_reused": self._verdicts_reused,
-            "tokens": int(self.usage["tokens"].total),
-            # Rounding hides the order of the sum, which is the order of completion.
-            "cost": round(self.usage["cost"].total, 9),
-            "unknown_costs": self.usage["cost"].unknown,
-            "at_list_prices": bool(self.usage["cost"].listed),
-            "metric": ", ".join(sorted(self._metric_tally.scored_by)) or None,
+            **self.tally.fields(),
             "metrics": self._observed_metrics(),
             "seed": self.seed,
             "score_range": (self.scale.low, self.scale.high),
@@ -595,13 +577,16 @@ class Procedure(ABC, Generic[R_co]):
         }
 
     def _observed_metrics(self) -> tuple[ObservedMetric, ...]:
-        return self._metric_tally.observed(None, {})
+        return self.tally.metrics.observed(None, {})
 
     # The sequential rules.
 
     def _check_awaited(self, number: int) -> None:
         if not self.is_awaited(number):
-            raise InputError(f"Draw {number} is not awaited. Tell each asked draw once.")
+            raise InputError(
+                f"Draw {number} is not awaited: ask() has not returned it, or it has its outcome "
+                "already. Call tell() once for each draw."
+            )
 
     def _set_budget(self, calls: int) -> None:
         self.budget, self.draw_budget = calls, self._draws_within(calls)
@@ -648,11 +633,11 @@ class Procedure(ABC, Generic[R_co]):
             if self.spends_savings and self.attempts.repeats and self.budget:
                 self.draw_budget = self._draws_within(self.budget)
         if self.is_measured(draw.role):
-            self._metric_tally.add(draw.role, draw.item, outcome)
+            self.tally.metrics.add(draw.role, draw.item, outcome)
         self._watch.note(draw.role, failed=outcome.failure is not None)
         score = counted_score(outcome, self._failure_score)
         self._apply(draw, outcome, None if score is None else self.scale.to_unit(score))
-        if self.stops_if_futile and not self._finished:
+        if self._may_be_futile and self.stops_if_futile and not self._finished:
             self._review_futility()
         return True
 

@@ -10,9 +10,9 @@ from scipy.special import ndtri
 
 from stopwise.data.errors import listed
 from stopwise.data.pool import Pool
-from stopwise.methods.certified import Subject, on_side_of
 from stopwise.methods.guards import GuardVerdict, guard_table
 from stopwise.methods.result import IntervalResult, Promise, tone_of
+from stopwise.methods.subject import Subject, on_side_of
 from stopwise.methods.summary import Table
 from stopwise.stats.certified.decision import Finding, TaskAverages
 from stopwise.stats.certified.goals import Standing

@@ -115,7 +115,7 @@ class Runner(Generic[R_co]):
         self._services: dict[tuple[str, str], Service] = defaultdict(Service)
         self._billed = _OpenBills()
         self._unknown_before = {
-            what: usage.unknown for what, usage in self._procedure.usage.items()
+            what: usage.unknown for what, usage in self._procedure.tally.usage.items()
         }
 
     def run(self) -> R_co:
@@ -362,7 +362,7 @@ class Runner(Generic[R_co]):
         self._billed.note(draw, self._session.replies(draw))
 
     def _spent(self) -> tuple[int, float]:
-        usage, billed = self._procedure.usage, self._billed
+        usage, billed = self._procedure.tally.usage, self._billed
         return int(usage["tokens"].total) + billed.tokens, usage["cost"].total + billed.cost
 
     def _cap_reached(self, jobs: Sequence[Job] = ()) -> StopReason | None:
@@ -376,7 +376,7 @@ class Runner(Generic[R_co]):
         for (what, cap), spent in zip(caps.items(), self._spent(), strict=True):
             if cap is None:
                 continue
-            used = spent + self._procedure.usage[what].allowance()
+            used = spent + self._procedure.tally.usage[what].allowance()
             if used >= cap or used + sum(job.scorer.expected(job, what) for job in jobs) > cap:
                 return what
         return None
@@ -384,7 +384,7 @@ class Runner(Generic[R_co]):
     def _check_caps(self) -> None:
         """Stop if a cap cannot be kept, since no call reports what it used."""
         for what, cap in (("tokens", self._limits.max_tokens), ("cost", self._limits.max_cost)):
-            usage = self._procedure.usage[what]
+            usage = self._procedure.tally.usage[what]
             unknown = usage.unknown - self._unknown_before[what]
             if cap is not None and not usage.allowance() and unknown >= _MOST_UNKNOWN:
                 raise StopwiseError(
@@ -430,7 +430,9 @@ class Runner(Generic[R_co]):
             result = replace(result, calls=calls, tokens=tokens, cost=round(cost, 9))
         # Many harnesses log no usage at all. Then the result has no total that could be too low.
         has_jobs = any(map(self._jobs.serves, self._scorers))
-        partial = (usage for usage in self._procedure.usage.values() if usage.total or not has_jobs)
+        partial = (
+            usage for usage in self._procedure.tally.usage.values() if usage.total or not has_jobs
+        )
         unknown = (usage.warning() for usage in partial if usage.unknown)
         result = replace(result, warnings=(*result.warnings, *unknown))
         if not held:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stopwise.data.pool import Pool
-from stopwise.methods.certified import OneModel, mean_fields
 from stopwise.methods.result import StopReason, TracePoint
+from stopwise.methods.subject import OneModel, mean_fields
 from stopwise.stats.certified.designs import DrawRecord
 from stopwise.stats.certified.goals import ToWidth
 from stopwise.stats.certified.mean import CertifiedMean

@@ -19,7 +19,6 @@ from stopwise.methods.ability.one_look import FixedSample, OneLookPlan, visit_co
 from stopwise.methods.ability.phrasings import Phrasings, Recipe, Templates
 from stopwise.methods.ability.plan import CertifiedPlan, Plan, Slot
 from stopwise.methods.ability.result import AbilityResult, PhrasingScore
-from stopwise.methods.certified import OneModel
 from stopwise.methods.pooled import PooledProcedure, ProcedureOptions
 from stopwise.methods.procedure import Draw, Rng, seed_from
 from stopwise.methods.result import StopReason
@@ -28,6 +27,7 @@ from stopwise.methods.sensitivity.findings import (
     fragile_templates,
     mean_sensitivity,
 )
+from stopwise.methods.subject import OneModel
 from stopwise.stats.certified.designs import Randomness
 from stopwise.stats.certified.goals import ToWidth
 from stopwise.stats.certified.mean import CertifiedMean

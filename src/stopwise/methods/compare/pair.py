@@ -14,8 +14,8 @@ from stopwise.data.items import Item, item_label
 from stopwise.data.outcome import Outcome, as_outcome, counted_score
 from stopwise.data.pool import Pool
 from stopwise.data.scale import Numbers
-from stopwise.methods.certified import Subject
 from stopwise.methods.procedure import Draw
+from stopwise.methods.subject import Subject
 from stopwise.stats.beliefs.forecast import Forecast, Forecaster
 from stopwise.stats.beliefs.prior import Prior
 from stopwise.stats.certified.decision import TaskAverages

@@ -19,19 +19,20 @@ from stopwise.methods.blocking import (
     let_through,
     warn_if_margin_is_out_of_reach,
 )
-from stopwise.methods.certified import CertifiedProcedure, on_side_of
 from stopwise.methods.compare.pair import EQUAL, NEW, OLD, Pair, Recorded, RecordedSides, difference
 from stopwise.methods.compare.result import CompareResult, CompareVerdict, item_changes
 from stopwise.methods.guards import check_reported
 from stopwise.methods.pooled import ProcedureOptions
 from stopwise.methods.procedure import Rng
 from stopwise.methods.result import Promise, StopReason, TracePoint
+from stopwise.methods.subject import on_side_of
 from stopwise.methods.task_rows import (
     TaskVerdict,
     collapsed,
     observed_findings,
     task_rows,
 )
+from stopwise.methods.verdict import VerdictProcedure
 from stopwise.stats.betting import TOLERANCE
 from stopwise.stats.certified.decision import Decision, Finding
 from stopwise.stats.certified.designs import Frame
@@ -82,7 +83,7 @@ _VERDICTS: dict[Standing, CompareVerdict] = {
 }
 
 
-class Compare(CertifiedProcedure[CompareResult]):
+class Compare(VerdictProcedure[CompareResult]):
     """The ask/tell form of `stopwise.compare`, which describes the options.
 
     Each item is drawn for the role ``"model"``, the new one, and then for ``"against"``, the

@@ -204,9 +204,9 @@ class Discover(PooledProcedure[DiscoverResult]):
 
     def _warnings(self) -> tuple[str, ...]:
         warnings = []
-        if self._failed and self._failure_score is None:
+        if self.failed and self._failure_score is None:
             warnings.append(
-                f"{counted(len(self._failed), 'call')} gave no score. Those items are listed as "
+                f"{counted(self.failed, 'call')} gave no score. Those items are listed as "
                 "failed calls, and count as neither failures nor passes."
             )
         if self.stop_reason == "exhausted" and self._unasked_items.any():

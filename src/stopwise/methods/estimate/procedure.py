@@ -400,5 +400,5 @@ class Estimate(PooledProcedure[EstimateResult]):
                 "ProEval abstains: its posterior deviation is over 5% of the score range. "
                 f"Raise the budget. {_USE_CERTIFY}"
             )
-        failed = len(self._failed) + list(self._known.values()).count(None)
+        failed = self.failed + list(self._known.values()).count(None)
         return (*warnings, *failure_warnings(failed, self._failure_score))

@@ -262,10 +262,10 @@ class Hunt(Procedure[HuntResult]):
         return sorted(best.values(), key=lambda arm: -(arm.proved or 0.0))
 
     def _warnings(self) -> tuple[str, ...]:
-        if not self._failed or self._failure_score is not None:
+        if not self.failed or self._failure_score is not None:
             return ()
         return (
-            f"{len(self._failed):,} of {self.calls:,} calls failed and counted as utility 0, "
+            f"{self.failed:,} of {self.calls:,} calls failed and counted as utility 0, "
             "so configurations on which calls fail are harder to certify.",
         )
 

@@ -15,7 +15,7 @@ import numpy as np
 from stopwise.data.arrays import Floats
 from stopwise.data.errors import check_between
 from stopwise.methods.compare.pair import EQUAL
-from stopwise.methods.counting import widened
+from stopwise.methods.lag import widened
 from stopwise.methods.planning.formulas import (
     PARAMETERS,
     Candidates,

@@ -1,7 +1,6 @@
 """The ask/tell form of a race: it carries draws and scores between the callers and the field."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Literal, Unpack
@@ -13,7 +12,6 @@ from stopwise.data.errors import (
     check_between,
     check_choice,
     check_count,
-    check_switch,
     listed,
 )
 from stopwise.data.items import Item
@@ -27,6 +25,7 @@ from stopwise.methods.procedure import Draw, Rng
 from stopwise.methods.result import StopReason
 from stopwise.methods.rounds import whole_and_rising
 from stopwise.methods.select.cheapest import Bills, Cheapest
+from stopwise.methods.select.checks import check_costs, check_names, check_reference, check_top
 from stopwise.methods.select.order import PARAMETERS, Field, Order, Turn
 from stopwise.methods.select.prospects import chance_of_a_choice, outlook_of, rounded_up
 from stopwise.methods.select.race import Best, Duel, Race, Stakes, Terms
@@ -37,89 +36,6 @@ from stopwise.stats.certified.designs import Design, Frame, Randomness, Steering
 from stopwise.stats.certified.sampling import sampling_for
 from stopwise.stats.independent import lower_end
 from stopwise.stats.wager import WagerParameters
-
-# Checks on the options that only `select` has.
-
-_MOST_CANDIDATES = 1000
-_MOST_DUELS = 20_000
-
-
-def check_number(count: int) -> None:
-    if not 2 <= count <= _MOST_CANDIDATES:
-        raise InputError(
-            f"select takes from 2 to {_MOST_CANDIDATES:,} candidates, and was given {count:,}."
-            + (" Repeat --model, or use certify to measure one model." if count < 2 else "")
-        )
-
-
-def check_names(candidates: Iterable[str]) -> tuple[str, ...]:
-    names = (candidates,) if isinstance(candidates, str) else tuple(candidates)
-    check_number(len(names))
-    for name in names:
-        if not isinstance(name, str) or not name.strip():
-            raise InputError(f"A candidate's name is {name!r:.60}; give some text.")
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(
-            f"Several candidates are named {listed(twice)}. Give each its own name, as in "
-            "--model NAME=MODEL."
-        )
-    return names
-
-
-def check_top(top: int, count: int, *, cheapest: bool) -> int:
-    if check_count("top", top) >= count:
-        raise InputError(f"top is {top}, which leaves none of the {count} candidates out.")
-    if check_switch("cheapest", cheapest) and top > 1:
-        raise InputError("cheapest picks one candidate. Leave out either top or cheapest.")
-    if top * (count - top) > _MOST_DUELS:
-        raise InputError(
-            f"The top {top} of {count} takes more than {_MOST_DUELS:,} comparisons. Ask for fewer."
-        )
-    return top
-
-
-def check_reference(reference: str | None, names: Sequence[str], *, cheapest: bool) -> str | None:
-    if reference is None:
-        return None
-    if not cheapest:
-        raise InputError(
-            "A reference serves only to find the cheapest candidate that is nearly as good. "
-            "Add cheapest=True, or --cheapest."
-        )
-    check_choice("reference, which is a candidate's name,", reference, names)
-    return reference
-
-
-def check_costs(
-    costs: Mapping[str, float] | None,
-    names: Sequence[str],
-    recorded: Collection[str],
-    *,
-    cheapest: bool,
-) -> list[float] | None:
-    """Return the costs in the candidates' order, or None if they are not given."""
-    if costs is None:
-        if cheapest and recorded:
-            raise InputError(
-                f"Recorded candidates ({listed(recorded)}) make no calls that could report a cost. "
-                "Give every candidate's: costs={NAME: COST}, or --cost NAME=COST."
-            )
-        return None
-    if not cheapest:
-        raise InputError("Costs serve only to find the cheapest. Add cheapest=True, or --cheapest.")
-    if not isinstance(costs, Mapping):
-        raise InputError(f"costs is {costs!r:.60}; give a mapping from each name to its cost.")
-    for name in costs:
-        check_choice("a name in costs", name, names)
-    if lacking := [name for name in names if name not in costs]:
-        raise InputError(
-            f"No cost is given for {listed(lacking)}. Give one for every candidate, or for none "
-            "to use those that the calls report."
-        )
-    return [check_between(f"The cost of {name!r}", costs[name], 0, ends=True) for name in names]
-
-
-# The ask/tell form of a race: it carries draws and scores between the callers and the field.
 
 _USUAL_TOLERANCE = 0.02
 
@@ -134,6 +50,7 @@ class Select(PooledProcedure[SelectResult]):
 
     verb = "select"
     spends_savings = True
+    _may_be_futile = True
 
     def __init__(
         self,
@@ -226,7 +143,7 @@ class Select(PooledProcedure[SelectResult]):
                 name=names[at],
                 status=statuses[at],
                 estimate=self.scale.from_unit(estimates[at]) if scored[at] else None,
-                calls=self._calls_by_role[names[at]],
+                calls=self.tally.calls_by_role[names[at]],
                 recorded=at in field.recorded,
                 cost=costs[at] if costs else None,
                 path=tuple((n, round(unit * gap, 9) + 0) for n, gap in gap_path(field, at, anchor)),
@@ -285,11 +202,6 @@ class Select(PooledProcedure[SelectResult]):
 
     def _budget_now(self) -> Budget:
         return Budget(self.draw_budget or math.inf, is_default=self.stops_if_futile)
-
-    def _check_new_draw_budget(self, draws: int) -> None:
-        # A run that ends with its items has no default budget, and needs one to pass a forecast.
-        if not (self.stops_if_futile and self.draw_budget is None and draws > self._paid_drawn):
-            super()._check_new_draw_budget(draws)
 
     def _on_extension(self) -> None:
         race = self._race
@@ -460,7 +372,7 @@ class Select(PooledProcedure[SelectResult]):
         """Keep the stored terms. With the turns and scores they give every duel's wealth again."""
         if state["design"] != self._field.order.design.name:
             raise InputError(
-                f"This run drew its items by another design ({state['design']}), and cannot be "
+                f"This run drew its items in another way ({state['design']}), and cannot be "
                 "resumed with these settings. Start a new run, with this one as history."
             )
         stored = state["terms"]
@@ -494,7 +406,7 @@ class Select(PooledProcedure[SelectResult]):
         return f"{doing} {leaders}, rivals left: {race.rivals_left}"
 
     def _warnings(self) -> list[str]:
-        race, failed = self._race, len(self._failed)
+        race, failed = self._race, self.failed
         notes = self._recorded.warnings(self.pool, self._failure_score)
         if failed and self._failure_score is not None:
             notes.append(f"{failed:,} of the calls failed. Each counts as {self._failure_score:g}.")

@@ -1,0 +1,41 @@
+"""How far draws run ahead of the oldest open call, when the user does not say.
+
+One slow call holds back every draw that is a lag behind it, so a lag equal to the concurrency
+leaves most slots idle when latencies vary. But the draws that are open at the stop are paid for in
+vain. So the lag is wide while the stop is far, and narrows near it. It is a function of the
+outcomes applied so far, and the seed still fixes the result.
+"""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LagParameters:
+    """The constants of the rule. They trade calls for time, and never bear on a promise.
+
+    Attributes
+    ----------
+    at_first, per_outcome
+        An early forecast is unsure, so the lag is at most `at_first` times the concurrency, plus
+        `per_outcome` for each outcome applied.
+    without_waste
+        How many times faster it grows toward a stop that is fixed in advance.
+    widest
+        The most, in multiples of the concurrency. Draws made far ahead learn nothing meanwhile.
+    """
+
+    at_first: float = 2.0
+    per_outcome: float = 1.0
+    without_waste: float = 2.5
+    widest: float = 16.0
+
+
+PARAMETERS = LagParameters()
+
+
+def widened(concurrency: int, applied: int, calls_to_come: float) -> int:
+    """Return how many draws may be open."""
+    earned = PARAMETERS.at_first * concurrency + PARAMETERS.per_outcome * applied
+    earned *= PARAMETERS.without_waste if calls_to_come == math.inf else 1
+    return int(max(concurrency, min(calls_to_come, earned, PARAMETERS.widest * concurrency)))
