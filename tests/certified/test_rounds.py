@@ -182,6 +182,22 @@ def test_rounds_are_frozen_and_exclude_a_lag(tmp_path):
         gate(rounds=3, lag=5)
 
 
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_an_ask_tell_class_refuses_a_lag_with_rounds(tmp_path, is_kept):
+    gate = partial(sw.Gate, make_items(50), threshold=0.5, run=tmp_path if is_kept else None)
+    with pytest.raises(sw.InputError, match="only one"):
+        gate(rounds=3, lag=5)
+    assert gate(rounds=3).ask() is not None
+
+
+def test_an_ask_tell_run_that_began_with_a_lag_and_rounds_resumes(tmp_path, monkeypatch):
+    gate = partial(sw.Gate, make_items(50), threshold=0.5, rounds=3, lag=5, rng=0, run=tmp_path)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("stopwise.api.kept_run.check_rounds_or_lag", lambda *_: None)
+        first_round = list(iter(gate().ask, None))
+    assert list(iter(gate().ask, None)) == first_round != []
+
+
 def test_a_dry_run_shows_the_rounds(tmp_path, cli):
     (tmp_path / "items.csv").write_text("id\n" + "".join(f"q{n}\n" for n in range(300)))
     command = "gate items.csv --model batch --threshold 0.7 --seed 0 --dry-run"

@@ -15,6 +15,7 @@ from stopwise.methods.compare import procedure as compare
 from stopwise.methods.compare.pair import NEW, OLD
 from stopwise.methods.compare.result import CompareResult
 from stopwise.methods.generate.procedure import CHECKER, SOLVER, TARGET, WRITER
+from stopwise.methods.lag import check_rounds_or_lag
 from stopwise.methods.procedure import Draw, Procedure, R_co
 from stopwise.methods.result import StopReason
 from stopwise.methods.select import procedure as select
@@ -27,13 +28,37 @@ class AskTell(Procedure[R_co]):
     _kept: KeptRun[R_co] | None = None
 
     def ask(self) -> Draw | None:
-        """Return the next call to make, or None if outcomes are awaited or the run is done."""
+        """Return the next call to make.
+
+        Each draw is returned once. Up to `lag` draws, or a whole round, may be open at a time, and
+        ``list(iter(run.ask, None))`` takes all that are ready.
+
+        Returns
+        -------
+        Draw or None
+            None if the next draw must wait for outcomes, or the run has ended. `done` says which.
+        """
         return super().ask() if self._kept is None else self._kept.ask()
 
     def tell(self, draw: Draw | int, outcome: float | str | Outcome | None) -> None:
-        """Accept the outcome of a draw, or of the draw with this number.
+        """Report what a call gave.
 
-        None and NaN count as failed calls.
+        Outcomes may be told in any order. They are used in the order of the draws, so the result
+        does not depend on which call finished first.
+
+        Parameters
+        ----------
+        draw
+            A draw that `ask` returned, or its `number`.
+        outcome
+            The score, or an `Outcome` that adds the response, tokens, cost or metrics. None and
+            NaN count as failed calls. A role that writes, as in `Generate`, gives its text.
+
+        Raises
+        ------
+        InputError
+            If the draw is not awaited, or the outcome is not a score within the score range.
+            Nothing is then recorded.
         """
         if self._kept is not None:
             self._kept.tell(draw, outcome)
@@ -42,18 +67,48 @@ class AskTell(Procedure[R_co]):
 
     @property
     def done(self) -> bool:
-        """Whether nothing more will be asked or awaited."""
+        """Whether the run has ended, with no draw left to ask for and no outcome awaited.
+
+        Draws that are open when the answer becomes known must still be told. The result's
+        `stop_reason` says why the run ended, and after some reasons `extend` lets it go on.
+        """
         return super().done if self._kept is None else self._kept.final is not None
 
     def extend(self, budget: int | None = None) -> None:
-        """Go on after a stop by failing calls or futility, or with a higher `budget`."""
+        """Let a run go on that has stopped without its answer.
+
+        This lifts a stop for failing calls. It also lifts one for futility, which is a forecast
+        that an answer is unlikely, and the run does not stop for that reason again.
+
+        Parameters
+        ----------
+        budget
+            A higher limit on the run's calls, those already made included. By default the limit
+            stays as it is.
+
+        Raises
+        ------
+        InputError
+            If the budget is lower than the run's, or the run's promise holds only for the budget
+            that it began with.
+        """
         if self._kept is None:
             super().extend(budget)
         else:
             self._kept.extend(budget)
 
     def result(self) -> R_co:
-        """Return the answer from the outcomes applied so far."""
+        """Return the answer from the outcomes that have been used so far.
+
+        It may be called at any time. A certified interval holds whenever it is read, and a
+        one-look interval only at the run's planned end.
+
+        Returns
+        -------
+        VerbResult
+            The kind of result that the verb's function returns. Its `stop_reason` is
+            ``"running"`` until the run has a reason to stop.
+        """
         if self._kept is None:
             return super().result()  # type: ignore[safe-super]  # The verb's class comes next.
         return self._kept.result()
@@ -109,6 +164,7 @@ def _taking_run(
         @wraps(construct)
         def init(self: Any, *inputs: Any, run: Folder | None = None, **options: Any) -> None:
             if run is None:
+                check_rounds_or_lag(options.get("rounds"), options.get("lag"))
                 construct(self, *inputs, **options)
                 return
             kept: KeptRun[Any] = KeptRun(check_path("run", run), plain, inputs, options, roles)

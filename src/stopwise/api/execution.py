@@ -34,12 +34,13 @@ from stopwise.api.quantity import (
     with_repeats,
 )
 from stopwise.api.result_warnings import with_warnings_so_far
-from stopwise.data.errors import InputError, check_between, check_count, check_path
+from stopwise.data.errors import check_between, check_count, check_path
 from stopwise.data.items import Items
 from stopwise.data.metrics import SCORE
 from stopwise.data.options import Folder
 from stopwise.data.repeats import Repeats
 from stopwise.formats.journal import Journal
+from stopwise.methods.lag import check_rounds_or_lag
 from stopwise.methods.procedure import Procedure, R_co, Rng
 from stopwise.methods.result import VerbResult
 from stopwise.methods.rounds import DEFAULT_ROUNDS
@@ -343,8 +344,7 @@ def _with_rounds(
     if "rounds" not in settings:
         return settings
     rounds = settings["rounds"]
-    if rounds is not None and lag is not None:
-        raise InputError("rounds and lag both say how many calls are open at once. Give only one.")
+    check_rounds_or_lag(rounds, lag)
     is_batch = any(part.takes_rounds for scorer in scorers for part in scorer.all_parts())
     if rounds is None and lag is None and is_batch:
         rounds = DEFAULT_ROUNDS

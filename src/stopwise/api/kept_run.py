@@ -17,6 +17,7 @@ from typing import Any, Generic
 from stopwise.api.naming import benchmark_of, date_of
 from stopwise.data.errors import InputError, StopwiseError, hearing_warnings
 from stopwise.formats.journal import ASK_TELL
+from stopwise.methods.lag import check_rounds_or_lag
 from stopwise.methods.procedure import Draw, Procedure, R_co
 from stopwise.methods.result import without_credentials
 from stopwise.running.same_run import check_same_kind
@@ -48,6 +49,8 @@ class KeptRun(Generic[R_co]):
             self._file, began = file, file.earlier.header if file.earlier else {}
             if file.earlier:
                 check_same_kind(file.earlier, kind.verb, is_ask_tell=True)
+            else:  # A stored run may have begun with both.
+                check_rounds_or_lag(options.get("rounds"), options.get("lag"))
             self.procedure = kind(*inputs, **_as_begun(options, began))
             about = self._about(roles(self.procedure.settings()), _plain_options(kind, options))
             self._naming = {key: began.get(key, about[key]) for key in ("model_names", "benchmark")}

@@ -1,13 +1,15 @@
-"""How far draws run ahead of the oldest open call, when the user does not say.
+"""How far draws run ahead of the oldest open call.
 
 One slow call holds back every draw that is a lag behind it, so a lag equal to the concurrency
 leaves most slots idle when latencies vary. But the draws that are open at the stop are paid for in
-vain. So the lag is wide while the stop is far, and narrows near it. It is a function of the
-outcomes applied so far, and the seed still fixes the result.
+vain. So by default the lag is wide while the stop is far, and narrows near it. It is a function of
+the outcomes applied so far, and the seed still fixes the result.
 """
 
 import math
 from dataclasses import dataclass
+
+from stopwise.data.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -39,3 +41,9 @@ def widened(concurrency: int, applied: int, calls_to_come: float) -> int:
     earned = PARAMETERS.at_first * concurrency + PARAMETERS.per_outcome * applied
     earned *= PARAMETERS.without_waste if calls_to_come == math.inf else 1
     return int(max(concurrency, min(calls_to_come, earned, PARAMETERS.widest * concurrency)))
+
+
+def check_rounds_or_lag(rounds: int | None, lag: int | None) -> None:
+    """Refuse a lag that the user gave along with rounds, which would take its place."""
+    if rounds is not None and lag is not None:
+        raise InputError("rounds and lag both say how many calls are open at once. Give only one.")
