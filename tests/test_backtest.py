@@ -162,5 +162,7 @@ def test_the_result_says_which_mean_was_replayed():
         for q in range(30)
     ]
     result = sw.backtest(rows, hold_out="models", budgets=[30], most_models=1, rng=0)
-    assert "endless reruns of these items, as for a live model" in repr(result)
+    assert "reruns of these items, allowing for run-to-run noise, as for a live model" in repr(
+        result
+    )
     assert min(result.rows[0].interval_width, result.rows[0].random_width) > 0

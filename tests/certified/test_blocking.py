@@ -56,13 +56,13 @@ def test_what_is_let_through_says_which_losses_are_ruled_out():
     result = regression(steady)
     assert (result.verdict, bool(result)) == ("not_blocked", True)
     headline = str(result).splitlines()[0]
-    assert f"a loss of more than {-100 * result.low:.1f} points is ruled out" in headline
+    assert f"could be up to {-100 * result.low:.1f} points behind" in headline
     assert "worse" not in str(result)
 
 
 def test_two_items_rule_nothing_out():
     result = sw.compare(steady, steady, ITEMS[:2], rng=0)
-    assert "rule out no loss, however large" in str(result)
+    assert "too few scores to rule out even the largest loss" in str(result)
 
 
 def test_a_proved_loss_is_blocked():
@@ -121,7 +121,7 @@ def test_a_hopeless_run_stops_early_and_a_budget_takes_it_to_the_end(tmp_path, o
     short = gate(run=tmp_path)
     assert (short.verdict, short.stop_reason) == ("undecided", "futility")
     assert short.calls < 90
-    assert "forecast" in str(short)
+    assert "remaining calls were unlikely to settle it" in str(short)
     assert gate(run=tmp_path).calls == short.calls
     resumed = gate(run=tmp_path, budget=100)
     assert resumed.calls == gate(budget=100).calls == 100
@@ -149,14 +149,15 @@ def test_futility_loses_few_verdicts_that_were_in_reach():
     assert verdicts() >= 0.85 * verdicts(budget=100) > 15
 
 
-def test_the_command_says_how_to_go_on(cli, tmp_path):
+def test_a_tie_without_a_margin_is_advised_no_budget_but_can_be_given_one(cli, tmp_path):
     (tmp_path / "items.csv").write_text("id\n" + "".join(f"{n}\n" for n in range(100)))
     (tmp_path / "steady_app.py").write_text("def run(item): return int(item.id) % 4 > 0\n")
     command = ["compare", "items.csv", "--model", "python:steady_app:run", "--seed", 0]
     command += ["--against", "python:steady_app:run"]
     assert cli(*command, "--block-on", "regression").status == 0
     ran = cli(*command, "--run", "r")
-    assert (ran.status, "stopwise resume r --budget 200" in ran.err) == (3, True)
+    assert (ran.status, "stopwise resume" in ran.err) == (3, False)
+    assert "Without a --margin" in ran.err
     assert json.loads(cli("resume", "r", "--json").out)["stop_reason"] == "futility"
     assert json.loads(cli("resume", "r", "--budget", 200, "--json").out)["calls"] == 200
 

@@ -177,6 +177,15 @@ def test_a_run_goes_on_for_its_guards_and_names_the_one_that_fails(options):
     assert 0.05 <= row["low"] <= 0.25 <= row["high"]
 
 
+@pytest.mark.parametrize(("value", "limit"), [(1, "5.0%"), (0.9, "0.05")])
+def test_a_guard_is_written_in_the_units_of_its_row_among_the_metrics(value, limit):
+    result = gate(lambda _: sw.Outcome(1, metrics={"refused": value}), guards=["refused<=0.05"])
+    shown = "100.0%" if value == 1 else "0.9"
+    assert f"Its mean is above {limit}, at roughly {shown}." in str(result)
+    assert re.search(rf"refused<=0.05 +mean +{limit} +{shown} ", str(result))
+    assert re.search(rf"refused +{shown} ", str(result))
+
+
 @pytest.mark.parametrize("block_on", ["undecided", "regression"])
 def test_only_the_new_model_is_guarded(block_on):
     compare = partial(sw.compare, items=ITEMS, margin=0.1, guards=REFUSED, block_on=block_on, rng=0)
@@ -189,7 +198,7 @@ def test_a_guard_that_cannot_be_settled_stops_the_run_as_futile():
     result = gate(lambda _: sw.Outcome(1, metrics={"ok": rng.normal(0.5, 0.001) > 0.5}),
                   items=ITEMS[:100], guards=["ok>=0.5"])  # fmt: skip
     assert (result.verdict, result.stop_reason) == ("undecided", "futility")
-    assert "do not settle 'ok>=0.5'" in str(result)
+    assert "not settled whether the model keeps to 'ok>=0.5'" in str(result)
 
 
 @pytest.mark.parametrize(
@@ -342,7 +351,7 @@ def test_the_command_takes_guards_from_flags_and_a_file(tmp_path, monkeypatch, c
     outputs = ["--markdown", "pr.md", "--report", "page.html", "--json"]
     assert main([*command, "--guard", "refused<=0.9", "--guard", "refused<=0.05", *outputs]) == 1
     assert json.loads(capsys.readouterr().out)["guards"][0]["guard"] == "refused<=0.05"
-    assert "| `refused<=0.05` | mean | 0.05 |" in (tmp_path / "pr.md").read_text()
+    assert "| `refused<=0.05` | mean | 5.0% |" in (tmp_path / "pr.md").read_text()
     assert "refused&lt;=0.05" in (tmp_path / "page.html").read_text()
     assert main([*command, "--config", "gate.toml"]) == 0
     assert "refused[0,1]<=0.6" in capsys.readouterr().out

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -113,21 +114,22 @@ VERBS = {
 
 
 @pytest.mark.parametrize("verb", VERBS)
-def test_the_headline_says_which_mean(verb):
+def test_the_summary_says_which_mean_and_the_headline_warns_of_one_run(verb):
     items = [sw.Item(str(n), answer="1", fields={"reply": str(n % 2)}) for n in range(20)]
     stored = Graded(Column("reply"), exact)
     replay = sw.Replay(as_results(np.arange(20) % 2, items), items)
     for score, asked, over, words in [
-        (lambda item: int(item.id) % 2, None, "reruns", "about the model, allowing for its"),
-        (lambda item: int(item.id) % 2, "run", "run", "about one run"),
-        (stored, None, "run", "about one run"),
-        (replay, None, "run", "about one run"),
-        (stored, "reruns", "population", "about the model on items like these"),
-        (replay, "reruns", "population", "about the model on items like these"),
+        (lambda item: int(item.id) % 2, None, "reruns", "reruns of these items"),
+        (lambda item: int(item.id) % 2, "run", "run", "one full run"),
+        (stored, None, "run", "one full run"),
+        (replay, None, "run", "one full run"),
+        (stored, "reruns", "population", "the population"),
+        (replay, "reruns", "population", "the population"),
     ]:
         result = VERBS[verb](score, items, over=asked, rng=0)
         assert result.over == over
-        assert words in str(result).splitlines()[0]
+        assert re.search(f"^Mean of: +{words}", str(result), re.MULTILINE)
+        assert ("about one run" in str(result).splitlines()[0]) == (over == "run")
 
 
 @pytest.mark.parametrize("over", ["run", "reruns"])

@@ -98,7 +98,7 @@ def test_failed_calls_are_reported_and_mostly_failing_stops_the_run():
     result = sw.gate(broken, make_items(500), threshold=0.5, rng=0)
     assert (result.stop_reason, result.verdict, result.failed) == ("failures", "undecided", 10)
     assert (result.low, result.high) == (0, 1)
-    assert "No estimate" in str(result)
+    assert "No call has given a score" in str(result)
     assert (result.failed_calls[0].kind, result.failed_calls[0].message) == (
         "error",
         "KeyError: 'typo'",

@@ -153,7 +153,7 @@ def test_no_scores_give_no_estimate():
     result = run(np.full(300, np.nan))
     assert math.isnan(result.estimate)
     assert (result.low, result.high, result.stop_reason) == (0, 1, "failures")
-    assert "No estimate" in repr(result)
+    assert "No call has given a score" in repr(result)
 
 
 def test_a_model_unlike_its_history_is_pointed_to_certify():

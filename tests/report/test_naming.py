@@ -77,8 +77,8 @@ def test_a_bad_name_or_step_is_refused_before_any_call(options):
 def test_a_verdicts_interval_does_not_read_as_a_measurement():
     result = sw.gate(lambda item: int(item.id) < 10, ITEMS, threshold=0.6, rng=0)
     (line,) = [line for line in repr(result).splitlines() if line.startswith("Score")]
-    assert "no measurement" in line
-    assert re.search(r"(below|at most) \d", line)
+    assert re.match(r"Score: +roughly \d", line)
+    assert re.search(r"\(proved: (below|at most) \d", line)
     assert " to " not in line
 
 

@@ -1,5 +1,7 @@
 """What a team is told when its gate stops short of a proof."""
 
+import json
+import re
 import shlex
 
 import pytest
@@ -21,11 +23,11 @@ def unchanged(tmp_path, monkeypatch):
 
 def test_a_run_that_is_let_through_on_a_forecast_shows_how_to_go_on(unchanged, capsys):
     assert main([*unchanged, "--block-on", "regression"]) == 0
-    _, command = capsys.readouterr().err.split("To go on regardless: stopwise ")
+    _, command = capsys.readouterr().err.split("To narrow the interval: stopwise ")
     assert main(shlex.split(command)) == 0
     resumed = capsys.readouterr()
     assert "150 compared" in resumed.out
-    assert "To go on" not in resumed.err
+    assert "stopwise resume" not in resumed.err
 
 
 @pytest.mark.parametrize("flags", [[], ["--budget", "150"], ["--margin", "0.001"]])
@@ -34,6 +36,74 @@ def test_an_undecided_comparison_says_what_would_let_an_unchanged_app_by(unchang
     said = capsys.readouterr().err
     assert "in later runs, give --block-on regression" in said
     assert ("Without a --margin" in said) == ("--margin" not in flags)
+
+
+def advised(capsys):
+    """Return what was said, and the command to go on with, if there is one."""
+    said = capsys.readouterr()
+    command = re.search("stopwise (resume .*)", said.err)
+    return said.out + said.err, command and shlex.split(command[1])
+
+
+@pytest.mark.parametrize("flags", [[], ["--budget", "100"]])
+def test_items_that_cannot_prove_a_margin_are_not_offered_again(unchanged, capsys, flags):
+    assert main([*unchanged, "--margin", "0.005", "--run", "short", *flags]) == 3
+    said, command = advised(capsys)
+    assert command is None
+    assert "these items cannot settle it" in said
+    assert main(["resume", "short", "--budget", "150"]) == 3
+    assert "every item was asked" in capsys.readouterr().out
+    margin = re.search(r"items, or --margin ([\d.]*\d)", said)[1]
+    assert main([*unchanged, "--margin", margin]) == 0
+
+
+def gate_on(tmp_path, monkeypatch, items, *flags):
+    """Give a command that gates an app which gets nine in ten of so many `items` right."""
+    monkeypatch.chdir(tmp_path)
+    rows = (f"q{n},Question {n}?,yes,{'yes' if n % 10 else 'no'}\n" for n in range(items))
+    (tmp_path / "items.csv").write_text("id,question,answer,reply\n" + "".join(rows))
+    (tmp_path / "ninety.py").write_text("def app(item): return int(item.id[1:]) % 10 > 0")
+    return ["gate", "items.csv", "--model", "python:ninety:app", "--quiet", *flags]
+
+
+def test_a_futility_stop_over_reruns_is_given_a_budget_that_passes(unchanged, capsys, tmp_path):
+    (tmp_path / "steady.py").write_text("def app(item): return int(item.id[1:]) % 10 > 0")
+    app = ["--model", "python:steady:app", "--against", "python:steady:app", "--quiet"]
+    assert main(["compare", "items.csv", *app, "--margin", "0.01", "--seed", "1"]) == 3
+    said, command = advised(capsys)
+    assert "unlikely to settle it" in said
+    assert "more than the 300 calls of a full run" in said
+    assert main(command) == 0
+
+
+def test_a_futility_stop_shows_how_to_ask_items_that_could_still_pass(
+    tmp_path, monkeypatch, capsys
+):
+    flags = ["--threshold", "0.8", "--over", "population", "--seed", "106"]
+    assert main(gate_on(tmp_path, monkeypatch, 150, *flags)) == 3
+    said, command = advised(capsys)
+    assert "only with luck" in said
+    assert main(command) == 0
+
+
+def test_a_budget_is_not_just_doubled_where_no_score_could_pass_with_that(
+    tmp_path, monkeypatch, capsys
+):
+    flags = ["--threshold", "0.95", "--budget", "4", "--seed", "1", "--json"]
+    assert main(gate_on(tmp_path, monkeypatch, 150, *flags)) == 3
+    said, command = advised(capsys)
+    assert json.JSONDecoder().raw_decode(said)[0]["estimate"] == 1
+    assert int(command[-1]) > 8
+
+
+def test_the_budget_that_is_advised_for_a_width_is_near_what_it_takes(
+    tmp_path, monkeypatch, capsys
+):
+    _, *flags = gate_on(tmp_path, monkeypatch, 150, "--width", "0.08", "--seed", "1")
+    assert main(["certify", *flags, "--budget", "40"]) == 3
+    advised_budget = int(advised(capsys)[1][-1])
+    assert main(["certify", *flags, "--budget", "5000", "--json"]) == 0
+    assert 0.5 < advised_budget / json.loads(capsys.readouterr().out)["calls"] < 2
 
 
 def test_f1_without_a_label_names_the_missing_option():

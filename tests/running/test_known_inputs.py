@@ -144,11 +144,12 @@ def unchanged_app():
 
 
 def test_no_higher_budget_is_advised_when_nothing_is_left_to_ask(cli, unchanged_app):
-    assert "stopwise resume run --budget 30" in cli(*unchanged_app, "--budget", 15).err
+    assert "these items cannot settle it" in cli(*unchanged_app, "--budget", 15).err
     ran = cli("resume", "run", "--budget", 30)
     assert ran.status == 3
     assert "stopwise resume" not in ran.err
-    assert "more items or a larger --margin" in ran.err
+    assert "A higher budget would not take this run further" in ran.err
+    assert "items, or --margin" in ran.err
 
 
 def test_the_advice_raises_every_cap_that_was_reached(cli, unchanged_app):

@@ -95,7 +95,7 @@ def test_out_of_budget_the_guess_is_marked_and_rivals_are_named():
     assert 299 <= result.calls <= 300
     assert {"best", "near"} <= set(result.in_race) - {"weak"} == set(result.in_race)
     assert result.chosen[0] in ("best", "near")
-    assert repr(result).startswith("Undecided. Out of the race: 'weak'. The best guess is ")
+    assert repr(result).startswith("Undecided. Dropped: 'weak'. The best guess is ")
     assert f"could be up to {100 * result.behind_at_most:.1f} points behind the best" in repr(
         result
     )
@@ -124,7 +124,7 @@ def test_a_cheap_one_that_cannot_be_settled_is_passed_over_and_said_to_be():
     scorers = replays("near") | {"twin": sw.Replay(twin, ITEMS)}
     result = sw.select(scorers, ITEMS, costs=costs, **options | {"within": 0.1})
     assert (result.verdict, result.chosen, result.in_race) == ("selected", ("twin",), ("near",))
-    assert "The cheaper 'near' could not be ruled in or out" in repr(result)
+    assert "Cheaper, but undecided: 'near'" in repr(result)
 
 
 def test_a_failed_call_is_neither_wrong_nor_dropped():

@@ -49,7 +49,9 @@ def test_what_is_said_to_help_mostly_does():
         race = sw.Select(items, scorers, within=0.05, rng=seed)
         if result := drive(race, scorers):
             continue
-        assert f"--budget {result.budget_needed}; or" in repr(result)
+        assert f"resuming with --budget {result.budget_needed}" in repr(result)
+        is_above = result.budget_needed > result.full_run
+        assert ("calls of a full run); or" in repr(result)) == is_above
         assert f"--within {result.within_reach}" in repr(result)
         race.extend(result.budget_needed)
         wider = sw.Select(items, scorers, within=result.within_reach, rng=100 + seed)

@@ -30,7 +30,7 @@ def test_a_tie_stops_early_and_a_budget_goes_on(tmp_path, over, pace):
     early = sw.select(scorers, items, **options)
     assert (early.verdict, early.stop_reason) == ("undecided", "futility")
     assert early.calls < 0.8 * early.full_run
-    assert "That is a forecast" in repr(early)
+    assert "early, as the remaining calls were unlikely to settle it" in repr(early)
     assert sw.select(scorers, items, **options).calls == early.calls
     assert sw.select(scorers, items, budget=400, **options).calls == 400
 

@@ -52,7 +52,7 @@ def test_the_headline_tells_those_proved_out_from_those_left_undecided():
     assert result.in_race == ("edge",)
     assert repr(result).startswith(
         "Selected: 'good' is the cheapest of 5 that is proved within 10.0 points of 'full'. "
-        "Proved too far behind 'full': 'poor'. The cheaper 'edge' could not be ruled in or out."
+        "Proved too far behind 'full': 'poor'. Cheaper, but undecided: 'edge'."
     )
 
 
@@ -60,7 +60,7 @@ def test_the_headline_tells_those_proved_out_from_those_left_undecided():
 def test_the_reference_is_the_answer_if_nothing_cheaper_passes(pace):
     result = race(reference="best", **pace)
     assert (result.verdict, result.chosen, result.stop_reason) == ("selected", ("best",), "decided")
-    assert "'best' is the reference, and none that is cheaper is proved" in repr(result)
+    assert "'best' is the reference, and no cheaper candidate is proved" in repr(result)
     free = race(costs=COSTS | {"full": 1}, **pace)
     assert (free.chosen, free.calls, free.in_race) == (("full",), 0, ())
     assert repr(free).startswith("Selected")
@@ -113,7 +113,7 @@ def test_reported_costs_set_the_order(pace):
     }
     result = drive(sw.Select(ITEMS, billing, **OPTIONS | {"costs": None}, **pace), billing)
     assert (result.verdict, result.chosen, result.costs_observed) == ("selected", ("good",), True)
-    assert "proved within 10.0 points of 'full'. Of those not passed over" in repr(result)
+    assert "proved within 10.0 points of 'full'. It was the cheapest of those" in repr(result)
 
 
 def test_weights_and_a_lower_score_being_better_are_honoured():
@@ -181,7 +181,7 @@ def test_the_command_takes_a_name_from_a_file_and_its_advice_works(cli):
     early = cli(*command, "--budget", 60, "--report", "race.html")
     assert (early.status, "'full' is the reference" in " ".join(early.out.split())) == (0, True)
     assert "minus full" in Path("race.html").read_text(encoding="utf-8")
-    advised = early.out.split("resuming with --budget ")[1].split(",")[0]
+    advised = early.out.split("resuming with --budget ")[1].split()[0]
     late = cli("resume", "run", "--budget", advised, "--json")
     assert json.loads(late.out)["chosen"] == ["small"]
 

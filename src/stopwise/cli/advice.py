@@ -12,7 +12,8 @@ from stopwise.cli.options import flag_of
 from stopwise.cli.spec import Spec
 from stopwise.formats.journal import Journal, read_journal
 from stopwise.methods.blocking import NOT_BLOCKED
-from stopwise.methods.result import VerbResult
+from stopwise.methods.going_on import budget_to_go_on, what_a_pass_would_take
+from stopwise.methods.result import VerbResult, beyond_a_full_run
 from stopwise.scorers.graded import PARTIAL_REPLIES
 from stopwise.scorers.jobs import Job, Usage
 
@@ -47,7 +48,7 @@ def advice(
     if kind in PARTIAL_REPLIES:
         yield _for_partial_replies(str(kind), spec)
     elif kind == "timeout" and not journal.open_draws:
-        yield "A call that is cut off is not made again. Start a new run with a higher --timeout."
+        yield "A call that timed out is not made again. A new run can have a higher --timeout."
     if result.stop_reason == "waiting":
         yield from _for_open_jobs(waiting, spec, journal, folder)
     elif status != Status.FAILING_CALLS or kind not in PARTIAL_REPLIES:
@@ -79,30 +80,47 @@ def _next_step(
     resumes = (journal.result or {}).get("resumes")
     if resumes is None and result.promise != "one look":  # Version 1 did not store it.
         resumes = "with a higher budget" if result.stop_reason == "budget" else None
-    higher_budget = {"budget": getattr(result, "budget_needed", None) or 2 * (journal.budget or 1)}
     if status == Status.FAILING_CALLS:
         if result.stop_reason == "failures" and resumes == "yes":
             yield f"Fix the cause, then: {resume_command(spec, journal, folder)}"
         elif resumes == "with a higher budget" and result.promise == "certified":
-            yield f"Fix the cause, then: {resume_command(spec, journal, folder, **higher_budget)}"
+            budget = getattr(result, "budget_needed", None) or 2 * (journal.budget or 1)
+            yield f"Fix the cause, then: {resume_command(spec, journal, folder, budget=budget)}"
         else:
             yield "Failed calls are not made again. Fix the cause, then start a new run."
     elif result.stop_reason in ("tokens", "cost"):
         yield from _for_a_cap(result, spec, journal, folder, waiting)
     elif getattr(result, "calls_for_width", None):
         return  # The result names the budget itself.
-    elif result.stop_reason == "budget" and resumes == "with a higher budget":
-        yield f"To resume: {resume_command(spec, journal, folder, **higher_budget)}"
-    elif result.stop_reason == "futility":
+    elif getattr(result, "verdict", None) == NOT_BLOCKED:
         budget = journal.budget or 2 * result.calls
-        yield f"To go on regardless: {resume_command(spec, journal, folder, budget=budget)}"
-        yield from _on_the_policy(spec)
-    elif result.stop_reason == "rounds":
-        # It only bounds the round, which is sized by what the answer still needs.
-        budget = max(3 * result.calls, (journal.budget or 0) + 1)
-        yield f"For one more round: {resume_command(spec, journal, folder, budget=budget)}"
+        yield f"To narrow the interval: {resume_command(spec, journal, folder, budget=budget)}"
+    elif result.stop_reason in ("futility", "rounds") or (
+        result.stop_reason == "budget" and resumes == "with a higher budget"
+    ):
+        yield from _for_more_calls(result, spec, journal, folder)
     elif result.stop_reason in ("budget", "exhausted", "complete"):
-        yield _for_a_run_at_its_end(spec)
+        yield f"A higher budget would not take this run further. {_for_a_new_run(result, spec)}"
+        yield from _on_the_policy(spec)
+
+
+def _for_more_calls(
+    result: VerbResult, spec: Spec, journal: Journal, folder: Path
+) -> Iterator[str]:
+    budget, is_futile = budget_to_go_on(result, journal.budget), result.stop_reason == "futility"
+    if budget is None:
+        yield "If the scores go on as they began, these items cannot settle it."
+        yield _for_a_new_run(result, spec)
+    elif is_futile and getattr(result, "over", None) == "population":
+        command = resume_command(spec, journal, folder, budget=budget)
+        yield f"The remaining items would settle it only with luck. To ask them: {command}"
+        yield _for_a_new_run(result, spec)
+    else:
+        lead = "For one more round" if result.stop_reason == "rounds" else "To resume"
+        yield f"{lead}: {resume_command(spec, journal, folder, budget=budget)}"
+        if beyond := beyond_a_full_run(budget, result):
+            yield f"That budget asks items again{beyond}."
+    if budget is None or is_futile:
         yield from _on_the_policy(spec)
 
 
@@ -161,10 +179,9 @@ def _for_partial_replies(kind: str, spec: Spec) -> str:
     )
 
 
-def _for_a_run_at_its_end(spec: Spec) -> str:
+def _for_a_new_run(result: VerbResult, spec: Spec) -> str:
+    if remedies := what_a_pass_would_take(result):
+        return f"Such scores should pass in a new run with {', or '.join(remedies)}."
     looser = [flag_of(name) for name in _TOLERANCES if name in spec.options]
     remedies = ["more items", *(f"a larger {flag}" for flag in looser)]
-    return (
-        "A higher budget would not take this run further. "
-        f"A new run may settle it with {' or '.join(remedies)}."
-    )
+    return f"A new run may settle it with {' or '.join(remedies)}."

@@ -8,7 +8,7 @@ from stopwise.api.preview import Preview, Request, RunForecast
 from stopwise.data.errors import listed
 from stopwise.data.jsonable import jsonable
 from stopwise.methods.planning.calls import CallRange
-from stopwise.methods.summary import Summary, Table, dollars, printable
+from stopwise.methods.summary import Summary, Table, counted, dollars, printable
 from stopwise.scorers.quotes import CHARACTERS_PER_TOKEN
 
 # A dry run's forecast of the calls and the cost, in words.
@@ -19,14 +19,15 @@ _WORTH_A_WARNING = 0.05
 def facts_of(forecast: RunForecast) -> Iterator[tuple[str, str]]:
     calls, full_run = forecast.calls, forecast.full_run
     yield "Calls", _calls(calls) + (f"; a full run makes {full_run:,}" if full_run else "")
-    yield "Rests on", calls.rests_on
-    if (calls.unfinished or 0) >= _WORTH_A_WARNING:
-        yield "Risk", f"About {calls.unfinished:.0%} of runs use up their calls short of the goal."
+    yield "Based on", calls.rests_on
+    if (unfinished := calls.unfinished or 0) >= _WORTH_A_WARNING:
+        share = "Nearly all" if unfinished > 1 - _WORTH_A_WARNING else f"About {unfinished:.0%} of"
+        yield "Risk", f"{share} such runs use up their calls before they have an answer."
     if calls.is_wide and calls.scenarios and calls.chance:
         cause = f"the {calls.measure}, so see the table, or give --expect"
         if calls.basis == "expect":
             cause = "the luck of the draws"
-        yield "Wide", f"No range within a factor of four is likely. The calls depend on {cause}."
+        yield "Note", f"The calls could vary more than fourfold. They depend on {cause}."
     yield from _cost(forecast)
 
 
@@ -35,7 +36,7 @@ def tables_of(calls: CallRange) -> list[Table]:
         [s.label, _between(f"{s.low:,}", f"{s.high:,}"), f"{s.unfinished:.0%}"]
         for s in calls.scenarios
     ]
-    columns = [f"if the {calls.measure} is about", "likely calls", "out of budget"]
+    columns = [f"if the {calls.measure} is about", "likely calls", "runs with no answer"]
     return [Table("Calls by scenario", columns, rows)] if rows else []
 
 
@@ -45,7 +46,9 @@ def _calls(calls: CallRange) -> str:
     if calls.basis == "limit":
         return f"at most {calls.high:,}"
     between = _between(f"{calls.low:,}", f"{calls.high:,}")
-    return between if calls.chance is None else f"{between} (in about {calls.chance:.0%} of runs)"
+    if calls.chance is None or calls.low == calls.high:
+        return between
+    return f"{between} (in about {calls.chance:.0%} of runs)"
 
 
 def _cost(forecast: RunForecast) -> Iterator[tuple[str, str]]:
@@ -102,16 +105,16 @@ def as_text(preview: Preview) -> str:
 def _facts(preview: Preview) -> Iterator[tuple[str, str]]:
     if preview.items is not None:
         tasks = [f"{task} {count:,}" for task, count in preview.tasks.items()]
-        shown = ", ".join(tasks[:_MOST_TASKS] + ["..."] * (len(tasks) > _MOST_TASKS))
+        shown = ", ".join(tasks[:_MOST_TASKS] + (["..."] if len(tasks) > _MOST_TASKS else []))
         yield "Items", f"{preview.items:,}" + (f" ({shown})" if tasks else "")
         covers = "none"
         if history := preview.history:
             covers = (
                 f"covers {history.items:,} of them ({history.items / preview.items:.1%}), "
-                f"with {history.models:,} past model{'s' * (history.models != 1)}"
-                + "; its wording guides the rest"
-                * history.by_text
+                f"with {counted(history.models, 'past model')}"
             )
+            if history.by_text:
+                covers += "; the rest are guided by their wording"
         if preview.history and not preview.history.guides:
             covers += ". It cannot guide draws from a population; see --over"
         yield "History", covers

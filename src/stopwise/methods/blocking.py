@@ -16,7 +16,7 @@ from stopwise.stats.certified.mean import CertifiedMean, ScoreRange
 NOT_BLOCKED = "not_blocked"
 _ENDS: frozenset[StopReason] = frozenset({"budget", "exhausted", "complete", "futility", "rounds"})
 _OTHER_POLICY = "--block-on regression, which blocks only a proved loss"
-_CHANGED_BY_CHANCE = 0.05
+CHANGED_BY_CHANCE = 0.05
 """The share of the items whose scores an unchanged app is taken to change from run to run."""
 _COST_OF_MIXING = 0.7
 
@@ -57,14 +57,22 @@ def nothing_to_block_on(source: str, collapse: str, *, can_ask_again: bool) -> I
     )
 
 
+def scores_to_prove(gap: float, variance: float, alpha: float, room: float = 1.0) -> float:
+    """Count the scores after which half of the runs have shown a mean to be `gap` past its limit.
+
+    The worst score lies `room` short of the limit, which caps the bets.
+    """
+    if gap <= 0:
+        return math.inf
+    bet = min(gap / max(variance, 1e-12), PARAMETERS.worst_loss / max(room, 1e-12))
+    return (_COST_OF_MIXING - math.log(alpha)) / (bet * gap - bet**2 * variance / 2)
+
+
 def warn_if_margin_is_out_of_reach(margin: float, units: int, alpha: float, scale: Scale) -> None:
     """Say so if so few independent items would seldom pass an unchanged app."""
 
     def needed(share: float) -> float:
-        """Count the items after which half of the runs have passed."""
-        bet = min(share / _CHANGED_BY_CHANCE, PARAMETERS.worst_loss)
-        growth = bet * share - bet**2 * _CHANGED_BY_CHANCE / 2
-        return (_COST_OF_MIXING - math.log(alpha)) / growth
+        return scores_to_prove(share, CHANGED_BY_CHANCE, alpha)
 
     if needed(margin / scale.span) <= units:
         return

@@ -58,12 +58,15 @@ class CertifyResult(IntervalResult):
             return NO_SCORE
         if self.ratio and not self.ratio.is_defined:
             return self.ratio.why_undefined
+        if self._is_exact(self.low, self.high):
+            return f"The {self.ratio or 'score'} is {self._scale.show(self.estimate)}."
         return f"The {self.ratio or 'score'} is {self._score_and_interval()}."
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = super()._facts()
         if self.width is not None:
-            facts.append(("Width", f"{self.high - self.low:.3g} (asked: {self.width:g})"))
+            reached, asked = map(self._show_size, (self.high - self.low, self.width))
+            facts.append(("Width", f"{reached} (asked: {asked})"))
         if self.calls_for_width is not None:
             width = self.width or _DEFAULT_WIDTH * self._scale.span
             remedy = (
@@ -72,11 +75,6 @@ class CertifyResult(IntervalResult):
             )
             facts.append(("To narrow it", remedy))
         return facts
-
-    def _why_stopped(self) -> str:
-        if self.calls_for_width is None:
-            return super()._why_stopped()
-        return "a full run's calls are spent"
 
 
 class Certify(CertifiedProcedure[CertifyResult]):

@@ -76,6 +76,8 @@ class GateResult(VerdictResult):
         claim = f"{score} is between {show(self.low)} and {show(self.high)}"
         if self.low < self.threshold < self.high:
             claim += f", so it may or may not meet {threshold}"
+        elif self.high < self.threshold if self.lower_is_better else self.low > self.threshold:
+            claim += f", which meets {threshold}"
         if still := self._tasks_that("undecided"):
             claim += f"; {listed(row.task for row in still)} may or may not meet the task threshold"
         return self._open_headline(claim)

@@ -198,35 +198,37 @@ class GuardVerdict:
     calls: int
     missing: int
 
-    def show(self, value: float) -> str:
-        return f"{value:z.3g}" if self.measure == "mean" else f"{value:z.1%}"
+    def show(self, value: float, shares: Collection[str]) -> str:
+        """Write a figure as the table of metrics does, where the `shares` are only ever 0 or 1."""
+        is_share = self.measure != "mean" or self.metric in shares
+        return f"{value:z.1%}" if is_share else f"{value:z.3g}"
 
-    @property
-    def breach(self) -> str:
+    def breach(self, shares: Collection[str]) -> str:
         """Say what a failure proves."""
         side = "above" if self.high > self.limit else "below"
         about = "" if self.low == self.high else "roughly "
+        limit, estimate = (self.show(value, shares) for value in (self.limit, self.estimate or 0))
         return (
-            f"the guard {self.guard!r} is broken. Its {self.measure} is {side} "
-            f"{self.show(self.limit)}, at {about}{self.show(self.estimate or 0)}"
+            f"the guard {self.guard!r} is broken. Its {self.measure} is {side} {limit}, at "
+            f"{about}{estimate}"
         )
 
 
-def guard_table(rows: Sequence[GuardVerdict], level: str) -> Table:
+def guard_table(rows: Sequence[GuardVerdict], level: str, shares: Collection[str]) -> Table:
     has_gaps = any(row.missing for row in rows)
     cells = [
         {
             "guard": row.guard,
             "measure": row.measure,
-            "limit": row.show(row.limit),
-            "estimate": "" if row.estimate is None else row.show(row.estimate),
-            "not ruled out": f"{row.show(row.low)} to {row.show(row.high)}",
+            "limit": row.show(row.limit, shares),
+            "estimate": "" if row.estimate is None else row.show(row.estimate, shares),
+            "interval": f"{row.show(row.low, shares)} to {row.show(row.high, shares)}",
             "missing": f"{row.missing:,} of {row.calls:,}" if has_gaps else None,
             "verdict": row.verdict,
         }
         for row in rows
     ]
-    return Table.of(f"Guards (each interval holds on its own at {level})", cells)
+    return Table.of(f"Guards (each with its own {level} interval)", cells)
 
 
 class GuardedCalls:

@@ -202,8 +202,8 @@ class Record(PooledProcedure[RecordResult]):
         if self._failure_score is not None:
             rule = f"The mean counts each as {self._failure_score:g}"
         return (
-            f"{self.failed:,} of the calls failed. {rule}. A replay has them as failed calls, "
-            "which its own run counts by its rule for those.",
+            f"{self.failed:,} of the calls failed. {rule}. They are still failed calls when "
+            "this recording is replayed.",
         )
 
     def settings(self) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from stopwise.methods.summary import Summary, Table, counted, dollars
 
 LABELS = ("Model", "Models", "New model", "Old model", "Helpers", "Benchmark", "Step", "Date")
 
+_SIDES = {"model": "new", "against": "old"}
 _MOST_NAMES = 8
 _SECRET = r"(?:key|token|secret|passw(?:or)?d|auth(?:orization)?|credentials?)"
 _ARGUMENT = re.compile(
@@ -98,29 +99,25 @@ _PROMISES: dict[Promise, str] = {
 }
 _STOPS: dict[StopReason, str] = {
     "width": "the interval is as narrow as asked",
-    "decided": "the answer is known",
+    "decided": "as soon as the answer was proved",
     "exhausted": "nothing is left to ask",
     "complete": "the work is complete",
     "budget": "the budget is spent",
     "rounds": "the rounds are used up",
-    "futility": "further calls are unlikely to settle it. That is a forecast: a --budget goes on",
+    "futility": "early, as the remaining calls were unlikely to settle it",
     "tokens": "the cap on tokens is reached",
     "cost": "the cap on cost is reached",
     "failures": "too many calls failed",
     "waiting": "waiting for ratings or a batch's results",
     "running": "not yet",
 }
-NO_SCORE = "No estimate: no call has given a score."
+NO_SCORE = "No call has given a score."
 MEANS = {
     "run": "one full run of these items",
-    "reruns": "endless reruns of these items",
+    "reruns": "reruns of these items, allowing for run-to-run noise",
     "population": "the population that these items were sampled from",
 }
-_SUBJECTS = {
-    "run": "This is about one run, and a rerun may differ.",
-    "reruns": "This is about the model, allowing for its sampling noise.",
-    "population": "This is about the model on items like these, allowing for its sampling noise.",
-}
+_ONE_RUN = "This is about one run, and a rerun may differ."
 
 
 @dataclass(frozen=True, slots=True)
@@ -272,7 +269,16 @@ class VerbResult(ABC):
         return False
 
     def _why_stopped(self) -> str:
+        if self.stop_reason in ("budget", "exhausted") and self._asked_every_item():
+            return "every item was asked"
+        if self.stop_reason == "budget" and self.calls == self.full_run:
+            return "after as many calls as a full run makes"
         return _STOPS[self.stop_reason]
+
+    def _asked_every_item(self) -> bool:
+        # Over reruns, some items are asked again before others are asked at all.
+        asks_again = getattr(self, "over", None) == "reruns"
+        return not asks_again and 0 < (self.full_run or 0) <= self.calls
 
     # Figures in the user's units.
 
@@ -345,8 +351,8 @@ def summarise(result: VerbResult) -> Summary:
         rows = [(c.item, c.role, c.kind, c.message or "") for c in result.failed_calls]
         tables.append(Table("Failed calls", ("item", "role", "kind", "message"), rows))
     headline = result._headline()
-    if (over := getattr(result, "over", None)) and NO_SCORE not in headline:
-        headline += f" {_SUBJECTS[over]}"
+    if getattr(result, "over", None) == "run" and NO_SCORE not in headline:
+        headline += f" {_ONE_RUN}"
     return Summary(
         headline=headline,
         facts=facts,
@@ -358,7 +364,7 @@ def summarise(result: VerbResult) -> Summary:
 def _metrics(result: VerbResult) -> Table:
     labels: dict[str, str | None] = {}
     if is_comparison(vars(result)):
-        labels = {"model": "new", "against": "old"}
+        labels = {**_SIDES}
     elif {metric.role for metric in result.metrics} == {"model"}:
         labels = {"model": None}
     return metric_table([(labels.get(one.role, one.role), one) for one in result.metrics])
@@ -372,7 +378,8 @@ def _spending(result: VerbResult) -> list[tuple[str, str]]:
         calls += ", in 1 round" if result.rounds == 1 else f", in {result.rounds} rounds"
     facts = [("Calls", calls)]
     if len(result.calls_by_role) > 1 and not result._tabulates_calls():
-        by_role = (f"{role} {count:,}" for role, count in result.calls_by_role.items())
+        names = _SIDES if is_comparison(vars(result)) else {}
+        by_role = sorted(f"{names.get(r, r)} {n:,}" for r, n in result.calls_by_role.items())
         facts.append(("Calls by role", ", ".join(by_role)))
     if result.failed:
         kinds = Counter(call.kind for call in result.failed_calls).most_common()
@@ -388,6 +395,13 @@ def _spending(result: VerbResult) -> list[tuple[str, str]]:
     if result.cost:
         facts.append(("Cost", cost_in_words([vars(result)])))
     return facts
+
+
+def beyond_a_full_run(budget: int, result: VerbResult) -> str:
+    """Say in brackets that an advised budget exceeds a full run. Only reruns could spend it."""
+    if getattr(result, "over", None) == "reruns" and result.full_run and budget > result.full_run:
+        return f" (more than the {result.full_run:,} calls of a full run)"
+    return ""
 
 
 def cost_in_words(results: Sequence[Mapping[str, Any]]) -> str:

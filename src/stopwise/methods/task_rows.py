@@ -69,14 +69,14 @@ class VerdictResult(IntervalResult):
     _failing_verdict: ClassVar[str]
 
     def _headline(self) -> str:
-        if broken := [row.breach for row in self.guards if row.verdict == "fail"]:
+        if broken := [row.breach(self._shares) for row in self.guards if row.verdict == "fail"]:
             return f"{self._failing_verdict}: {'; '.join(broken)}."
         if self._unreported and self.stop_reason == "failures":
             return f"Undecided: no call reported {listed(self._unreported)}, which a guard needs."
         headline = self._on_the_score()
         if still := [row.guard for row in self.guards if row.verdict == "undecided"]:
             if tone_of(self) != "bad":
-                headline += f" The calls do not settle {listed(still)}."
+                headline += f" It is not settled whether the model keeps to {listed(still)}."
         elif self.guards:
             headline += " Every guard holds."
         return headline
@@ -89,13 +89,17 @@ class VerdictResult(IntervalResult):
     def _unreported(self) -> list[str]:
         return [row.metric for row in self.guards if 0 < row.calls == row.missing]
 
+    @property
+    def _shares(self) -> set[str]:
+        return {metric.name for metric in self.metrics if metric.median is None}
+
     def _why_stopped(self) -> str:
         if self.stop_reason == "failures" and not self.failed:
             return "too many calls lack a guard's metric"
         return super()._why_stopped()
 
     def _tables(self) -> list[Table]:
-        return [guard_table(self.guards, self._level)]
+        return [guard_table(self.guards, self._level, self._shares)]
 
     def _tasks_that(self, verdict: str) -> list[TaskVerdict]:
         return [row for row in self.tasks if row.verdict == verdict]
@@ -113,7 +117,7 @@ class VerdictResult(IntervalResult):
         return f"Undecided: {claim}."
 
     def _rough(self, show: Callable[[float], str], limit: float, *, open_end: bool) -> str:
-        """Give the estimate and the interval, so that they do not pass for a measurement.
+        """Give the estimate, and what is proved of it. A stop on a verdict leaves it rough.
 
         With `open_end`, the verdict rules out an end that lies on the `limit`.
         """
@@ -128,18 +132,15 @@ class VerdictResult(IntervalResult):
             relation = "below" if open_end and self.high == limit else "at most"
             proved = f"{relation} {show(self.high)}"
         else:
-            proved = f"within {ends}"
-        return (
-            f"roughly {show(self.estimate)}, which is no measurement. The run stopped once it "
-            f"could decide, having proved that it is {proved}"
-        )
+            proved = ends
+        return f"roughly {show(self.estimate)} (proved: {proved})"
 
     def _task_table(self, name: str, show: Callable[[float], str]) -> list[Table]:
         """Tabulate the tasks, whose estimates are called `name` and written by `show`."""
-        if len(self.tasks) < 2 and not self._is_suite:
+        has_scores = any(row.scored for row in self.tasks)
+        if not has_scores or (len(self.tasks) < 2 and not self._is_suite):
             return []
         exact = [self._is_exact(row.low, row.high) for row in self.tasks]
-        ends = "interval" if all(exact) else "not ruled out"
         rows = [
             {
                 "task": row.task,
@@ -147,16 +148,18 @@ class VerdictResult(IntervalResult):
                 "old": None if row.old is None else self._scale.show(row.old),
                 "new": None if row.new is None else self._scale.show(row.new),
                 name: "" if row.estimate is None else show(row.estimate),
-                ends: "exact" if is_exact else _between(row.low, row.high, show),
-                "verdict": (row.verdict or "no limit") if self._is_suite else None,
+                "interval": "exact" if is_exact else _between(row.low, row.high, show),
+                "verdict": (row.verdict or "no limit").replace("_", " ")
+                if self._is_suite
+                else None,
             }
             for row, is_exact in zip(self.tasks, exact, strict=True)
         ]
-        kind = f"each interval holds on its own at {self._level}"
+        kind = f"each with its own {self._level} interval"
         if all(exact):
             kind = "exact for these items"
         elif self.tasks[0].promise == "observed":
-            kind = f"as observed; the {self._level} intervals are approximate, not certified"
+            kind = f"approximate {self._level} intervals, not certified"
         return [Table.of(f"Tasks, worst first ({kind})", rows)]
 
 

@@ -373,7 +373,7 @@ def _cells(run: Run) -> dict[str, str]:
     failed = f" ({values['failed']:,} failed)" if values["failed"] else ""
     score, ends = show(values["estimate"]), f"{show(values['low'])} to {show(values['high'])}"
     if is_rough:
-        score, ends = f"roughly {score}", f"{ends} not ruled out"
+        score = f"roughly {score}"
     return {
         "step": f"{values['step'] or 0:,}",
         "model": run.model,

@@ -40,7 +40,7 @@ EVERYDAY = (
     Stop(
         "Is it above 60%?",
         f"gate {_NEW} --threshold 0.6 --seed 1",
-        "It stops the moment that the answer is known. The exit status is the verdict, for CI.",
+        "It stops as soon as the answer is proved. The exit status is the verdict, for CI.",
     ),
     Stop(
         "Is it better than the last checkpoint, and much worse on no task?",

@@ -90,15 +90,15 @@ class CompareResult(VerdictResult):
         if self.verdict == "undecided" and self._is_exact(self.low, self.high) and self.low == 0:
             return "Undecided: the two runs score exactly the same."
         if failed := self._tasks_that("worse"):
-            task, by_more = failed[0].task, self._by_more_than(failed[0].limit or 0)
-            return f"Worse: on the task {task!r} the new model falls short of the old one{by_more}."
+            behind = self._behind("more than", failed[0].limit or 0)
+            return f"Worse: on the task {failed[0].task!r} the new model is {behind}."
         if self.verdict in ("undecided", "not_blocked"):
             return self._open_headline(self._established())
-        by_more = self._by_more_than(self.margin)
+        near = self._behind("at most", self.margin) if self.margin else "not behind the old one"
         claim = {
             "better": "Better: the new model beats the old one",
-            "worse": f"Worse: the new model falls short of the old one{by_more}",
-            "not_worse": f"Not worse: the new model does not fall short of the old one{by_more}",
+            "worse": f"Worse: the new model is {self._behind('more than', self.margin)}",
+            "not_worse": f"Not worse: the new model is {near}",
         }[self.verdict]
         if self and self._is_suite:
             claim += ", and no task loses more than its margin"
@@ -115,22 +115,21 @@ class CompareResult(VerdictResult):
             ends = f"{size(least).removesuffix(' points')} to {size(most)}"
             claim = f"the new model {'loses' if best < 0 else 'gains'} {ends}"
         elif worst <= -self._scale.span:
-            claim = "so few scores rule out no loss, however large"
+            claim = "there are too few scores to rule out even the largest loss"
         elif worst == 0:
-            claim = f"any loss is ruled out, and so is a gain of more than {size(best)}"
+            claim = f"the new model is not behind, and could be up to {size(best)} ahead"
         else:
-            claim = (
-                f"a loss of more than {size(-worst)} is ruled out, but a smaller one is not, nor "
-                f"is a gain of up to {size(abs(best))}"
-            )
+            gain = f"or up to {size(best)} ahead" if best else "and is not ahead"
+            claim = f"the new model could be up to {size(-worst)} behind the old one, {gain}"
         if self.margin and worst < -self.margin:
             claim += f". The margin is {size(self.margin)}"
         if still := self._tasks_that("undecided"):
-            claim += f". The calls do not settle {listed(row.task for row in still)}"
+            claim += f". The task margin is not settled for {listed(row.task for row in still)}"
         return claim
 
-    def _by_more_than(self, margin: float) -> str:
-        return f" by more than {self._show_size(margin)}" if margin else ""
+    def _behind(self, relation: str, margin: float) -> str:
+        gap = f"{relation} {self._show_size(margin)} " if margin else ""
+        return f"{gap}behind the old one"
 
     def _facts(self) -> list[tuple[str, str]]:
         facts = []
@@ -144,13 +143,6 @@ class CompareResult(VerdictResult):
             difference = self._rough(self._scale.show_difference, limit, open_end=open_end)
             facts.append(("New minus old", difference))
         facts += super()._facts()
-        if self.calls_over_run is not None:
-            saving = (
-                f"about {self.calls_over_run:,} calls. History and the recorded scores then guide "
-                "the draws, which they cannot for a population. It speaks of these items alone, "
-                "and assumes that both models answer the same each time"
-            )
-            facts.append(("With --over run", saving))
         counts = f"{self.improved:,} improved, {len(self.regressions):,} regressed"
         return [*facts, ("Items", f"{self.compared:,} compared, {counts}")]
 

@@ -61,7 +61,7 @@ class EstimateResult(IntervalResult):
             return NO_SCORE
         if all(seen.score is None for seen in self.observed) and self.promise == "model-based":
             guess = self._score_and_interval()
-            return f"No call has given a score. The history alone suggests {guess}."
+            return f"{NO_SCORE} The history alone suggests {guess}."
         if self._is_exact(self.low, self.high):
             return f"The score is {self._scale.show(self.estimate)}."
         if self.failures_are_open:
@@ -81,6 +81,9 @@ class EstimateResult(IntervalResult):
             facts.append(("Method", f"ProEval, from {len(self.sources):,} past models"))
         return facts
 
+    def _asked_every_item(self) -> bool:
+        return len({(seen.task, seen.item) for seen in self.observed}) == self.full_run
+
     def _tables(self) -> list[Table]:
         rows = []
         for task in self.tasks:
@@ -88,4 +91,6 @@ class EstimateResult(IntervalResult):
             estimate = "-" if math.isnan(task.estimate) else self._scale.show(task.estimate)
             interval = "exact" if self._is_exact(*ends) else self._show_ends(*ends)
             rows.append((task.task, estimate, interval, f"{task.seen:,} of {task.items:,}"))
-        return [Table("By task", ("task", "estimate", "interval", "seen"), rows)]
+        if all(math.isnan(task.estimate) for task in self.tasks):
+            return []
+        return [Table("By task", ("task", "estimate", "interval", "scored"), rows)]

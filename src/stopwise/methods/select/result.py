@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from stopwise.data.errors import listed
-from stopwise.methods.result import MEANS, VerbResult, some_of
+from stopwise.methods.result import MEANS, NO_SCORE, VerbResult, beyond_a_full_run, some_of
 from stopwise.methods.select.order import Field, Gap
 from stopwise.methods.select.race import Status
 from stopwise.methods.summary import Table
@@ -70,8 +70,8 @@ def _mean_of(field: Field, candidate: int, prior: Prior) -> float:
 
 STATUSES: dict[Status, str] = {
     "chosen": "chosen",
-    "racing": "still in the race",
-    "cleared": "out of the race",
+    "racing": "undecided",
+    "cleared": "dropped",
     "too_far_behind": "too far behind",
     "reference": "the reference",
     "not_needed": "no cheaper",
@@ -162,7 +162,7 @@ class SelectResult(VerbResult):
 
     def _headline(self) -> str:
         if self.best_guess and all(candidate.estimate is None for candidate in self.candidates):
-            return "Undecided. No call has given a score."
+            return f"Undecided. {NO_SCORE}"
         if self.best_guess:
             return " ".join(["Undecided.", *self._ruled_out(), self._guess()])
         claim = self._claim()
@@ -171,13 +171,13 @@ class SelectResult(VerbResult):
         sentences = [f"Selected: {listed(self.chosen, most=10)} {claim}."]
         if self.costs_observed:
             sentences.append(
-                "Of those not passed over for their scores, it cost the least on these calls, "
-                "which is observed and not certified."
+                "It was the cheapest of those that scored well enough, by costs that are observed "
+                "and not certified."
             )
         if self.reference is not None:
             sentences += self._ruled_out()
         if self.in_race:
-            sentences.append(f"The cheaper {listed(self.in_race)} could not be ruled in or out.")
+            sentences.append(f"Cheaper, but undecided: {listed(self.in_race)}.")
         return " ".join(sentences)
 
     @property
@@ -191,7 +191,7 @@ class SelectResult(VerbResult):
         tolerance, count = self._show_size(self.within), len(self.candidates)
         close = f"within {tolerance} of {self._standard}"
         if self.reference in self.chosen:
-            return f"is the reference, and none that is cheaper is proved within {tolerance} of it"
+            return f"is the reference, and no cheaper candidate is proved within {tolerance} of it"
         if self.costs_observed:
             return f"is proved {close}" if self.reference else f"is proved {close} of {count}"
         if self.cheapest:
@@ -208,7 +208,7 @@ class SelectResult(VerbResult):
         if self.reference is not None:
             return [f"Proved too far behind {self._standard}: {names}."]
         # Only the best one's duel is covered by the promise, so no more is claimed of the others.
-        return [f"Out of the race: {names}."]
+        return [f"Dropped: {names}."]
 
     def _guess(self) -> str:
         guess = f"The best guess is {listed(self.chosen, most=10)}"
@@ -220,13 +220,14 @@ class SelectResult(VerbResult):
         if self.reference in self.chosen:
             return f"{guess}, the reference itself."
         if self.behind_at_most is None:
-            return f"{guess}, which is not certified."
+            return f"{guess}, but that is not proved."
         size = self._show_size(self.behind_at_most)
         return f"{guess}, which could be up to {size} behind {self._standard}."
 
     def _facts(self) -> list[tuple[str, str]]:
-        label = "In the race" if self.best_guess else "Undecided"
-        racing = [(label, listed(self.in_race, most=10))] if self.in_race else []
+        # Beside a selection, the headline names them.
+        names = listed(self.in_race, most=10)
+        racing = [("Contenders", names)] if self.in_race and self.best_guess else []
         remedies = [("Would help", "; or ".join(found))] if (found := self._remedies()) else []
         return [("Mean of", MEANS[self.over]), *racing, *remedies]
 
@@ -236,10 +237,8 @@ class SelectResult(VerbResult):
         remedies = []
         if self.waits_on_costs:
             remedies += ["a higher --budget", "a new run with each --cost NAME=COST"]
-        if self.budget_needed is not None and not self.best_guess:
-            remedies.append(f"resuming with --budget {self.budget_needed}, for the undecided")
-        elif self.budget_needed is not None:
-            remedies.append(f"about --budget {self.budget_needed}")
+        if (budget := self.budget_needed) is not None:
+            remedies.append(f"resuming with --budget {budget}{beyond_a_full_run(budget, self)}")
         if self.within_reach is not None:
             remedies.append(f"a new run with about --within {self.within_reach:g}")
         is_short_of_items = self.stop_reason in ("exhausted", "complete", "futility", "decided")
@@ -249,9 +248,9 @@ class SelectResult(VerbResult):
 
     def _why_stopped(self) -> str:
         if self and self.stop_reason == "budget":
-            return "the undecided did not pass on their shares of the budget, or were unlikely to"
+            return "the budget was too small to settle the cheaper candidates"
         if self and self.stop_reason == "futility":
-            return "the undecided are unlikely to pass soon. That is a forecast: a --budget goes on"
+            return "early, as the cheaper candidates were unlikely to pass soon"
         return super()._why_stopped()
 
     def _tabulates_calls(self) -> bool:
@@ -259,13 +258,12 @@ class SelectResult(VerbResult):
 
     def _cells(self, candidate: Candidate) -> dict[str, str | None]:
         cost = "" if candidate.cost is None else f"{candidate.cost:.4g}"
-        is_left = self and candidate.status == "racing"
         return {
             "candidate": candidate.name,
             "estimate": "" if candidate.estimate is None else self._scale.show(candidate.estimate),
             "cost": cost if self.cheapest else None,
             "calls": "recorded" if candidate.recorded else f"{candidate.calls:,}",
-            "standing": "left undecided" if is_left else STATUSES[candidate.status],
+            "standing": STATUSES[candidate.status],
         }
 
     def _tables(self) -> list[Table]:

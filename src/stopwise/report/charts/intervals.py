@@ -10,14 +10,11 @@ from stopwise.report.charts.drawing import AMBER, BLUE, GREEN, INK, RED, SOFT, C
 
 _FEWEST_CALLS = 3
 _HOW_TO_READ = {
-    "certified": "The band holds at every moment at once, so stopping when it sufficed is sound.",
+    "certified": "The interval is valid at every call, so the run may stop at any point.",
     "one look": "Only the last interval carries the promise; the earlier ones show progress.",
     "model-based": "The band relies on this model resembling past ones.",
 }
-_NO_MEASUREMENT = (
-    " The run stopped as soon as it could decide, so this is no measurement: the interval is only "
-    "as narrow as the verdict needed."
-)
+_ROUGH = " The run stopped as soon as it could decide, so the estimate is rough."
 
 
 def narrowing(values: Values) -> Chart | None:
@@ -49,7 +46,7 @@ def narrowing(values: Values) -> Chart | None:
     drawing.add_legend(axes)
     caption = _HOW_TO_READ[values["promise"]]
     if _stopped_to_decide(values):
-        caption += _NO_MEASUREMENT
+        caption += _ROUGH
     return drawing.finished(axes, "The interval, call by call", caption)
 
 
@@ -75,7 +72,7 @@ def against_limits(values: Values) -> Chart | None:
         return None
     tasks, comparing = values["tasks"][: drawing.MOST_ROWS], is_comparison(values)
     is_exact = values["over"] == "run" and all(task["low"] == task["high"] for task in tasks)
-    name = "exact value" if is_exact else f"estimate; bar: {_interval_name(values)}"
+    name = "exact value" if is_exact else f"estimate and {_interval_name(values)}"
     axes = drawing.axes_with_rows([task["task"] for task in tasks])
     drawing.draw_intervals(axes, tasks, name)
     sign = -1 if comparing and not values["lower_is_better"] else 1
@@ -120,7 +117,7 @@ def difference(values: Values) -> Chart:
     if low == high:
         caption = "The difference is exact for these items."
     if _stopped_to_decide(values):
-        caption += _NO_MEASUREMENT
+        caption += _ROUGH
     return drawing.finished(axes, "The difference between the models", caption)
 
 
@@ -192,8 +189,7 @@ def _stopped_to_decide(values: Values) -> bool:
 
 
 def _interval_name(values: Values) -> str:
-    level = drawing.level(values)
-    return f"not ruled out ({level})" if "verdict" in values else f"{level} interval"
+    return f"{drawing.level(values)} interval"
 
 
 def _lines(values: Values) -> list[tuple[str, float, str]]:

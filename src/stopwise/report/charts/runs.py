@@ -90,7 +90,7 @@ def _kinds(runs: Sequence[Run]) -> str:
     kinds = dict.fromkeys(f"{run.values['promise']} at {drawing.level(run.values)}" for run in runs)
     words = f"The intervals are {' or '.join(kinds)}."
     if any("verdict" in run.values for run in runs):
-        words += " A gate stops once it can decide, so its point is no measurement."
+        words += " A gate stops once it can decide, so its estimate is rough."
     return words
 
 
