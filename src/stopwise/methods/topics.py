@@ -76,6 +76,7 @@ def embedding_diversity(vectors: Embeddings) -> float | None:
     """
     if len(vectors) < 2:
         return None
+    # With more vectors than dimensions the determinant is 0, however varied they are.
     spaced = np.linspace(0, len(vectors) - 1, min(len(vectors), _MOST_IN_A_VOLUME))
     chosen = vectors[spaced.round().astype(int)].astype(np.float64)
     volumes = np.clip(np.linalg.eigvalsh(chosen @ chosen.T), 1e-6, None)

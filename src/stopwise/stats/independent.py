@@ -187,7 +187,10 @@ def binomial_lower_end(passes: int, draws: int, tail: float) -> float:
 
 
 def product_lower_end(scores: Floats, weights: Floats, tail: float) -> float:
-    """Bound the mean of a full run, or of a simple random sample with equal `weights`."""
+    """Bound the mean of a full run, or of a simple random sample with equal `weights`.
+
+    It is wider than the interval of adaptive bets, for which no proof is known in this setting.
+    """
     # With a stratum for each score, `lower_end` bets a fixed amount and needs no common mean.
     return lower_end(scores, weights, tail, strata=np.arange(len(scores)))
 

@@ -195,6 +195,7 @@ class Novelty:
         """Return each item's discount. An `awaited` item counts as a failure in its topic."""
         counts = self._counts + np.bincount(self._labels[awaited], minlength=len(self._counts))
         unlike = np.clip((1 - self._nearest) / (1 - PARAMETERS.alike), 0.01, 1)
+        # Dividing by 1 + count is greedy for the sum of the topics' log counts.
         return np.asarray(unlike / (1 + counts[self._labels]))
 
 

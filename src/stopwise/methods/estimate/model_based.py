@@ -202,6 +202,7 @@ class EstimateParameters:
     this share of the prior's deviation about it."""
     refit_growth: float = 1.3
     least_chance_in_a_plan: float = 0.002
+    # Both factors were set at the 95% level, for the worst models and not the average one.
     widening: float = 1.25
     """Of each posterior deviation, since the posterior takes the item parameters as known."""
     widening_with_a_parent: float = 1.05

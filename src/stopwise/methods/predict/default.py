@@ -247,6 +247,8 @@ def _cross_validate(
     evidence: Evidence, thinned: Evidence, kinship: Kinship, trial: Trial
 ) -> tuple[dict[str, Normal], dict[str, Normal]]:
     """Predict each held-out model on its own: with its responses, and without them."""
+    # Difficulties, matched answers and centring are computed once, from all models. A model's own
+    # scores are left out of its difficulties, and its family's out of its matches.
 
     def unfilled() -> Normal:
         return Normal(*np.full((2, *evidence.means.shape), np.nan))

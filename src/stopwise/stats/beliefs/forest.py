@@ -1,4 +1,8 @@
-"""A forest that predicts a mean in [0, 1], renewed one tree at a time at a bounded cost."""
+"""A forest that predicts a mean in [0, 1], renewed one tree at a time at a bounded cost.
+
+Trees suit a space of configurations: they need no smoothness, pass over parameters that do not
+matter, and treat "inactive" as one more value.
+"""
 
 import math
 from collections import deque

@@ -11,7 +11,10 @@ from stopwise.stats.certified.sampling import Sampling
 
 
 def evenly(forecast: Forecast, _left: float) -> tuple[Floats, float]:
-    """Steer by the weights alone. The score's forecast says nothing of where a guard is broken."""
+    """Steer by the weights alone. The score's forecast says nothing of where a guard is broken.
+
+    Uneven draws would also widen the signal's range, which limits the bets on a rare event.
+    """
     return forecast.variance, 1.0
 
 

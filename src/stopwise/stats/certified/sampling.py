@@ -187,6 +187,7 @@ def sampling_for(
         return Sampling(WithoutReplacement(frame, randomness, steering), alpha)
 
     def through_the_run() -> Sampling:
+        # The margin is not divided among several means, so a suite must not be sampled this way.
         radius = hoeffding_radius(population.influence(frame.weights), alpha / 2)
         return Sampling(WithoutReplacement(frame, randomness, steering), alpha / 2, radius)
 
