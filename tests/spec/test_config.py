@@ -118,7 +118,7 @@ def test_a_keyword_and_its_docstring_make_an_option(monkeypatch):
     monkeypatch.setattr(sw, "toy", toy, raising=False)
     option = options_of("toy")["patience"]
     assert (option.kind, option.default) == (int, 3)
-    assert option.help == "How long to wait for a --shade, such as dark."
+    assert option.help == 'How long to wait for a --shade, such as "dark".'
 
 
 def test_a_named_model_keeps_its_own_options_on_resuming(cli, server):

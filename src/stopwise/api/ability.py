@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack, get_args
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import VerbOptions, passed_on
+from stopwise.api.options import Level, VerbOptions, passed_on
 from stopwise.data.errors import InputError, check_choice
-from stopwise.data.options import Column
+from stopwise.data.options import Column, Flag
 
 if TYPE_CHECKING:
     from stopwise.api.execution import PreparedRun
@@ -25,7 +25,7 @@ def ability(
     items: Any,
     *,
     budget: int | None = None,
-    width: float | None = None,
+    width: Annotated[float | None, Flag("WIDTH")] = None,
     templates: Templates | None = None,
     changes: Iterable[str] = (),
     paraphraser: TextModel | None = None,
@@ -36,7 +36,7 @@ def ability(
     method: Literal["default", "cba", "laat"] = "default",
     neyman: bool = False,
     history: Any = None,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     **options: Unpack[VerbOptions],
 ) -> PreparedRun[AbilityResult]:
@@ -59,7 +59,7 @@ def ability(
         The calls to make, or with a width the most to make: by default, one for each phrasing.
         With neither, every item is asked.
     width
-        Certify the score, and stop when ``high - low`` is at most this.
+        Certify the score, and stop when the interval is this wide from end to end.
 
         Items and phrasings are drawn with replacement.
     templates
@@ -73,21 +73,32 @@ def ability(
         apart, and its phrasings are marked model-written.
     diagnostics
         Also ask each sampled item in its original wording, and report that wording's bias and the
-        most fragile items.
+        most fragile items. It cannot be used with `width`.
     per_item
-        Phrasings for each visit to an item: 1, or 3 with diagnostics or ``"cba"``.
+        How many phrasings to ask each time an item is chosen. By default 1, or 3 with `diagnostics`
+        or the method ``"cba"``.
     over
-        The mean over ``"reruns"`` of these items, or over the ``"population"`` behind them.
-        Fixed responses have no reruns, and the result is then about their one ``"run"``.
-    cluster, confidence, rng, **options
+        Which mean the result is about: over ``"reruns"`` of these items, or over the
+        ``"population"`` of questions like them. Recorded responses cannot be rerun, so the result
+        is then about their one run.
+    cluster, confidence, rng
         As in `certify`.
+    **options
+        The `VerbOptions`. An item has one weight, whatever its number of phrasings.
     method
         ``"cba"`` is the published clustered bootstrap. ``"laat"`` is the published adaptive test,
         which needs a history and whose promise is *model-based*.
     neyman
-        With ``"cba"``, give more calls to the items that varied in a pilot.
+        With the method ``"cba"``: spend half the calls on a pilot, and the rest on the items that
+        varied most in it.
     history
-        Past results. They guide which items are asked.
+        Past results. With a width they save calls. With a budget they stratify the sample by
+        difficulty, which steadies the estimate but does not narrow the interval.
+
+    Returns
+    -------
+    AbilityResult
+        With `estimate`, `low`, `high` and `scores`, and with diagnostics `original` and `bias`.
 
     References
     ----------

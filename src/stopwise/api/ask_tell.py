@@ -23,8 +23,9 @@ from stopwise.methods.select.result import SelectResult
 
 
 class AskTell(Procedure[R_co]):
-    """Passes the user's calls through a `KeptRun` if there is one, and else changes nothing."""
+    """The members that every ask/tell class has."""
 
+    # With `run=`, each member goes through this. Without it, the procedure's own are used.
     _kept: KeptRun[R_co] | None = None
 
     def ask(self) -> Draw | None:

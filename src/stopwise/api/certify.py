@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import VerbOptions, passed_on
+from stopwise.api.options import Level, VerbOptions, passed_on
 from stopwise.data.options import Column, Flag, Folder, Over
 
 if TYPE_CHECKING:
@@ -22,17 +22,17 @@ def certify(
     items: Any,
     *,
     history: Any = None,
-    width: float | None = None,
+    width: Annotated[float | None, Flag("WIDTH")] = None,
     positive: Annotated[str | None, Flag("LABEL")] = None,
     budget: int | None = None,
     rounds: Annotated[int | None, Flag("K")] = None,
-    expect: float | None = None,
+    expect: Annotated[float | None, Flag("SCORE")] = None,
     over: Over | None = None,
     cluster: Column = None,
     method: Literal["default", "celeus"] = "default",
     known: Known | Folder | None = None,
     surrogate: Score | None = None,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     **options: Unpack[VerbOptions],
 ) -> PreparedRun[CertifyResult]:
@@ -48,17 +48,21 @@ def certify(
         A plain or async function from an `Item` to a score or an `Outcome`.
     items, history
         The questions and past results, or anything that `read_items` and `read_results` take.
+        What is fitted to a `Results` is kept with it, so read a history once to reuse the fit.
     width
-        Stop when ``high - low`` is at most this. With neither a width nor a budget, it is 5% of
-        the score range.
+        Stop when the interval is this wide from end to end: 0.1 is 5 points either way. With
+        neither a width nor a budget, it is 5% of the score range.
+
+        Widths, thresholds and margins are in the units of `score_range`.
     positive
-        The label whose F1, precision or recall is measured, as the metric ``"f1"``,
-        ``"precision"`` or ``"recall"`` says.
+        The positive label of a classifier, when the metric is ``"f1"``, ``"precision"`` or
+        ``"recall"``.
 
         An item's label is its answer. The model's is read from its graded response, or given as
         ``Outcome(metrics={"label": ...})``.
     budget
-        The most calls to make. Without a width, the interval is made narrowest at the budget.
+        The most calls to make. Retries are not counted. Without a width, the run aims for the
+        narrowest interval that so many calls can give.
     rounds
         Make all the calls in at most this many rounds, each of which can go out as one job. It is
         4 for a model that runs as a batch, and otherwise calls are made as they are needed.
@@ -67,30 +71,38 @@ def certify(
     expect
         The score that you expect. Only a dry run's forecast uses it.
     over
-        Which mean: the model's over ``"reruns"`` (the default), that of one full ``"run"``, or that
-        of the ``"population"`` behind the items. Fixed responses cannot be rerun.
+        Which mean the result is about. ``"reruns"``, the default: the model's average if these
+        items were asked again and again. ``"run"``: what one full run would score, which is the
+        default for recorded responses. ``"population"``: its average over all questions like these.
     cluster
-        The column that names each item's passage, repository or other group. The mean is then of
-        the population of such groups. ``"none"`` declares that the items are independent.
+        The column that groups related items, such as their passage or repository. The result is
+        then about all groups like these. ``"none"`` declares that the items are independent.
 
         The groups are then what was sampled, whatever `over` says.
     method
-        ``"celeus"`` uses the published bets and a fixed surrogate.
+        ``"celeus"`` is the method of the CELEUS paper, for comparison.
+
+        It uses the published bets and a fixed surrogate.
     known
         The result or folder of an earlier run of this scorer on these items. Over one run its
         scores count exactly; over reruns they only guide the draws.
     surrogate
-        A cheap second model, run over all items first to guide the draws.
+        A cheap second model. It is asked every item first, to guide which items the model is asked.
 
         Its calls are counted apart. It may return ``Outcome(score, metrics={"uncertainty": u})``,
         u being how far its score may be off, and items are then drawn more often where it is
         unsure.
     confidence
-        The level of the interval or verdict.
+        The confidence level of the interval or verdict.
     rng
-        A seed or a generator.
+        A seed or a NumPy generator; by default a fresh one. The result's `seed` reproduces the run.
     **options
-        Those of every verb, in `VerbOptions`: ``weights``, ``score_range``, ``run`` and so on.
+        The `VerbOptions`, such as ``weights``, ``score_range`` and ``run``.
+
+    Returns
+    -------
+    CertifyResult
+        With `estimate`, `low`, `high`, `calls` and `trace`.
 
     References
     ----------

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import VerbOptions, passed_on
+from stopwise.api.options import Level, VerbOptions, passed_on
 from stopwise.data.options import BlockOn, Column, Flag, Folder, Over, PerTask
 
 if TYPE_CHECKING:
@@ -23,17 +23,17 @@ def compare(
     items: Any,
     *,
     history: Any = None,
-    margin: float = 0.0,
+    margin: Annotated[float, Flag("LOSS")] = 0.0,
     task_margin: PerTask | None = None,
     guards: Annotated[Sequence[str] | None, Flag("LIMIT", name="guard")] = None,
-    expect: float | None = None,
+    expect: Annotated[float | None, Flag("GAIN")] = None,
     block_on: BlockOn = "undecided",
     budget: int | None = None,
     rounds: Annotated[int | None, Flag("K")] = None,
     over: Over | None = None,
     cluster: Column = None,
     export: Folder | None = None,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     **options: Unpack[VerbOptions],
 ) -> PreparedRun[CompareResult]:
@@ -42,7 +42,7 @@ def compare(
     Both answer the same items, and the interval is of the mean of new minus old. The promise is
     *certified*: the chance of a false verdict is at most ``1 - confidence``.
 
-    The command exits 1 if it is worse, 3 if undecided.
+    The command exits 1 if it is worse, and 3 if undecided.
 
     Parameters
     ----------
@@ -52,8 +52,8 @@ def compare(
         becomes "population", which allows for sampling noise too. Two of them are compared on
         all their shared items in one look. Stored responses and ratings count once each too.
     margin
-        A loss that is acceptable, such as 0.02. The run then ends ``"not_worse"``, or ``"worse"``
-        by more.
+        A loss that you can accept, such as 0.02. The question is then whether the new model is
+        worse by more than this, and the verdict is ``"not_worse"`` or ``"worse"``.
     task_margin
         The most that any one task may lose.
 
@@ -61,22 +61,30 @@ def compare(
         stops at the first proved failure. With no `margin`, this asks for "better on average, and
         no task worse".
     guards
-        A limit on one of the new model's metrics, which is worse if it breaks it:
-        ``"refused<=0.05"`` for a mean, or ``"latency.p95<=8"`` for a percentile.
+        A limit that one of the new model's metrics must keep: ``"refused<=0.05"`` for a mean, or
+        ``"latency.p95<=8"`` for a percentile. A broken limit makes the verdict ``"worse"``.
 
         The one promise covers them all. A call without the metric counts against a pass.
     expect
-        The new minus old that you expect. It tunes the bets, and never the promise.
+        The new score minus the old that you expect. A good guess saves calls, and a bad one cannot
+        make a false verdict more likely than promised.
     block_on
-        With ``"regression"``, block only a proved loss, and let a run that proves nothing through.
-        It suits sets that are too small to prove a pass.
+        With ``"undecided"``, only a proved pass gets through. With ``"regression"``, only a proved
+        loss is blocked, and a run that proves nothing ends ``"not_blocked"``. That suits sets that
+        are too small to prove a pass.
     budget
-        The most calls to make, both models' together. By default, those of one full run, or fewer
-        if a verdict becomes unlikely.
+        The most calls to make, both models' together. Without it, the run ends after as many calls
+        as a full run has, or sooner if a verdict becomes unlikely.
     export
         Write both scores of every compared item: ``.csv``, ``.jsonl`` or ``.parquet``.
     items, history, rounds, over, cluster, confidence, rng, **options
         As in `certify`.
+
+    Returns
+    -------
+    CompareResult
+        With `verdict`, and the difference as `estimate`, `low` and `high`. It is true only if it
+        lets the new model through.
 
     Examples
     --------

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import VerbOptions, passed_on
+from stopwise.api.options import Level, VerbOptions, passed_on
 from stopwise.data.options import Flag, Folder
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def discover(
     *,
     history: Any = None,
     budget: int = 100,
-    threshold: float | None = None,
+    threshold: Annotated[float | None, Flag("SCORE")] = None,
     surprising: bool = False,
     solved_by: Annotated[float, Flag("SHARE")] = 0.7,
     diverse: bool = False,
@@ -32,11 +32,11 @@ def discover(
     method: Literal["default", "proeval"] = "default",
     known: Known | Folder | None = None,
     export: Folder | None = None,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     **options: Unpack[VerbOptions],
 ) -> PreparedRun[DiscoverResult]:
-    """Spend a budget on the items that a model is most likely to fail, learning as it goes.
+    """Find the items that a model fails, by asking those that it is most likely to.
 
     Each call goes to the item with the highest posterior chance of failure, given the history,
     the questions' text and the scores so far. The promise is *observed*: every failure listed
@@ -53,7 +53,7 @@ def discover(
         Past models' results, on these items or on other questions with text: anything that
         `read_results` takes.
     budget
-        The number of scores to ask for.
+        The most calls to make. A run that is resumed can be given more.
     threshold
         A failure is a score strictly worse than this. By default the middle of the range, 0.5.
     surprising
@@ -61,24 +61,26 @@ def discover(
 
         Those are the third of past models nearest to this one in overall score.
     solved_by
-        The share of comparable models that must pass an item for a failure to be surprising.
+        With `surprising`: the share of comparable models that must solve an item.
     diverse
         Spread the failures over topics, and pass over near-copies of those found.
     topics
-        How many topics to find in the text, or the column that holds them, such as ``"task"``.
+        How many topics to find in the text, or the column that holds them, such as ``"task"``. By
+        default, half the square root of the number of items, up to 30; without text, the tasks.
     method
-        ``"proeval"`` is the published superlevel-set rule [1]_.
+        ``"proeval"`` is the rule of the ProEval paper [1]_, for comparison.
     known
-        An earlier run of this scorer on these items, or its folder. Its failures are listed too.
+        An earlier run of this scorer on these items, or its folder. Its failures are listed too,
+        and are not asked again.
     export
         Write the failures as an items file: ``.jsonl``, ``.csv`` or ``.parquet``.
     confidence
-        Accepted as by every verb. No interval is made.
+        It has no effect, since no interval is made.
     rng
         A seed or a generator, which breaks ties.
     **options
-        Those of every verb, in `VerbOptions`. Of ``weights`` and ``task_weights``, only a 0
-        matters: it leaves items out.
+        The `VerbOptions`. Of ``weights`` and ``task_weights``, only a 0 matters: it leaves items
+        out.
 
     Returns
     -------

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import VerbOptions, passed_on
+from stopwise.api.options import Level, VerbOptions, passed_on
 from stopwise.data.options import Column, Flag, Folder, Over
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def estimate(
     history: Any = None,
     budget: int = 50,
     rounds: Annotated[int | None, Flag("K")] = None,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     over: Over | None = None,
     cluster: Column = None,
     method: Literal["default", "proeval"] = "default",
@@ -55,36 +55,38 @@ def estimate(
     items
         The questions: anything that `read_items` takes.
     history
-        Past models' results on these items: anything that `read_results` takes.
+        Past models' results: anything that `read_results` takes.
     budget
-        The most scores to ask for.
-    confidence
-        The level of the interval.
-    rounds
-        Make all the calls in at most this many rounds, each of which can go out as one job.
+        The most calls to make. Retries are not counted.
 
-        With 1, the items depend on no score: a fixed subset for the history, budget and seed.
+        A `lag` near the budget leaves the choice of items nothing to adapt to.
+    confidence
+        As in `certify`.
+    rounds
+        Make all the calls in at most this many rounds, each of which can go out as one job. It is
+        4 for a model that runs as a batch. With 1, the items depend on no score: they are a fixed
+        subset for the history, budget and seed.
     over
         As in `certify`.
     cluster
-        The column that names each item's passage, repository or other group. The mean is then of
-        the population of such groups. ``"none"`` declares that the items are independent.
+        The column that groups related items, such as their passage or repository. The result is
+        then about all groups like these. ``"none"`` declares that the items are independent.
 
         With groups, `over` has no say, and the calls are a random sample.
     method
-        ``"proeval"`` is the published score-feature method [1]_.
+        ``"proeval"`` is the method of the ProEval paper [1]_, for comparison.
     known
         An earlier run of this scorer on these items, or its folder. Its scores count as seen.
     reference
-        For ProEval: results on other benchmarks, to choose similar past models.
+        With ``"proeval"``: results on other benchmarks, by which to choose similar past models.
 
         Only the past models in this one's cluster are then used.
     reference_name
         This model's name in the reference results.
     rng
-        A seed or a generator.
+        As in `certify`.
     **options
-        Those of every verb, in `VerbOptions`: ``weights``, ``score_range``, ``run`` and so on.
+        The `VerbOptions`, such as ``weights``, ``score_range`` and ``run``.
 
     Returns
     -------

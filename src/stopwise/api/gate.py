@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import VerbOptions, passed_on
+from stopwise.api.options import Level, VerbOptions, passed_on
 from stopwise.data.options import BlockOn, Column, Flag, Folder, Over, PerTask
 
 if TYPE_CHECKING:
@@ -22,11 +22,11 @@ def gate(
     score: Score,
     items: Any,
     *,
-    threshold: float,
+    threshold: Annotated[float, Flag("SCORE")],
     task_threshold: PerTask | None = None,
     guards: Annotated[Sequence[str] | None, Flag("LIMIT", name="guard")] = None,
     positive: Annotated[str | None, Flag("LABEL")] = None,
-    expect: float | None = None,
+    expect: Annotated[float | None, Flag("SCORE")] = None,
     block_on: BlockOn = "undecided",
     history: Any = None,
     budget: int | None = None,
@@ -35,7 +35,7 @@ def gate(
     cluster: Column = None,
     known: Known | Folder | None = None,
     surrogate: Score | None = None,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     **options: Unpack[VerbOptions],
 ) -> PreparedRun[GateResult]:
@@ -44,7 +44,7 @@ def gate(
     The promise is *certified*: the chance of a false verdict, and that of an interval that ever
     misses, is at most ``1 - confidence``, however wrong the history is.
 
-    The command exits 1 on fail, 3 if undecided.
+    The command exits 0 on pass, 1 on fail and 3 if undecided.
 
     Parameters
     ----------
@@ -61,17 +61,25 @@ def gate(
 
         The one promise covers them all. A call without the metric counts against a pass.
     expect
-        The score that you expect. It tunes the bets, and never the promise.
+        The score that you expect. A good guess saves calls, and a bad one cannot make a false
+        verdict more likely than promised.
     block_on
-        With ``"regression"``, block only a proved loss, and let a run that proves nothing through.
-        It suits sets that are too small to prove a pass.
+        With ``"undecided"``, only a proved pass gets through. With ``"regression"``, only a proved
+        loss is blocked, and a run that proves nothing ends ``"not_blocked"``. That suits sets that
+        are too small to prove a pass.
     budget
-        The most calls to make. By default, those of one full run, or fewer if a verdict becomes
-        unlikely.
+        The most calls to make. Without it, the run ends after as many calls as a full run has, or
+        sooner if a verdict becomes unlikely.
     positive
         As in `certify`.
     score, items, history, rounds, over, cluster, known, surrogate, confidence, rng, **options
         As in `certify`.
+
+    Returns
+    -------
+    GateResult
+        With `verdict`, `estimate`, `low`, `high` and `calls`. It is true only if it lets the
+        model through.
 
     Examples
     --------

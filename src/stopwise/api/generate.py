@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import VerbOptions, passed_on
+from stopwise.api.options import Level, VerbOptions, passed_on
 from stopwise.data.errors import InputError
 from stopwise.data.options import Flag, Folder
 
@@ -35,15 +35,15 @@ def generate(
     checker: Score | None = None,
     history: Any = None,
     budget: int = 400,
-    threshold: float | None = None,
+    threshold: Annotated[float | None, Flag("SCORE")] = None,
     topics: Annotated[int | str | None, Flag("N|COLUMN")] = None,
     warm_up: int | None = None,
     instructions: str | None = None,
-    max_similarity: float = 0.9,
+    max_similarity: Annotated[float, Flag("COSINE")] = 0.9,
     method: Literal["default", "unguided"] = "default",
     known: Known | Folder | None = None,
     export: Folder | None = None,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     **options: Unpack[VerbOptions],
 ) -> PreparedRun[GenerateResult]:
@@ -68,10 +68,10 @@ def generate(
         A text model: an `Endpoint`, or a function from an item, whose text is the prompt, to the
         reply.
     solver
-        The text model that solves each question afresh. By default, the writer.
+        The model that checks each answer by solving the question alone. By default, the writer.
     solutions
         How many solutions must all agree with the writer. By default 2, or none if there is a
-        `checker` and no `solver`.
+        `checker` and no `solver`. At temperature 0, one is as good as two.
     grader
         Says whether a solver's answer is the writer's in other words. By default that of
         `score`, if it is a `Graded`; without one, the two must match exactly.
@@ -80,23 +80,27 @@ def generate(
     history
         Past models' results, as for `discover`.
     budget
-        The calls to the model, the writer and the solver together. A question takes up to
-        ``solutions + 2``.
+        The most calls to the model, the writer and the solver together. A question takes up to two
+        more calls than `solutions`.
     threshold, topics, export
         As for `discover`.
     warm_up
         Calls spent first on the items, to find failures to show. By default 15% of the budget, or
         none with `known`.
     instructions
-        Further words for the writer.
+        Further instructions for the writer.
     max_similarity
-        A question whose cosine with an item or an earlier question is higher is dropped.
+        Drop a question that is more similar than this to an item or an earlier question. At 1, only
+        one with the same words is dropped.
     method
         ``"unguided"`` shows random items and names no topic, as a baseline.
     known
-        An earlier run of this scorer on these items, such as `discover`'s, or its folder.
-    confidence, rng, **options
+        An earlier run of this scorer on these items, such as `discover`'s, or its folder. Its
+        failures serve as examples.
+    confidence, rng
         As for `discover`.
+    **options
+        The `VerbOptions`. An ``embedder`` of vectors that you bring cannot embed new text.
 
     Returns
     -------

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import RunOptions, passed_on
+from stopwise.api.options import Level, RunOptions, passed_on
 from stopwise.data.errors import InputError, check_options, listed, warn
+from stopwise.data.options import Flag
 
 if TYPE_CHECKING:
     from stopwise import tasks
@@ -29,18 +30,18 @@ def hunt(
     score: Score,
     space: Any,
     *,
-    min_error: float = 0.8,
+    min_error: Annotated[float, Flag("RATE")] = 0.8,
     budget: int = 2000,
     batch: int = 20,
     generator: Generator | None = None,
     group: str | Sequence[str] | None = None,
     utility: str | UtilityFunction = "error",
-    max_utility: float | None = None,
+    max_utility: Annotated[float | None, Flag("UTILITY")] = None,
     adaptive: bool = False,
-    repulsion: float = 0.1,
+    repulsion: Annotated[float, Flag("STRENGTH")] = 0.1,
     reevaluate: int | None = None,
     method: Literal["default", "coup", "uniform"] = "default",
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     **options: Unpack[RunOptions],
 ) -> PreparedRun[HuntResult]:
@@ -62,11 +63,15 @@ def hunt(
         A `Space`; a mapping from names to lists, ranges and ``(low, high)`` tuples; a TOML or
         YAML file; a built-in benchmark or its name; or items, to be split by `group`.
     min_error
-        Certify configurations whose mean utility is above this.
+        Look for configurations, or kinds of question, whose error rate is above this. With another
+        `utility`, it is the mean of that.
+
+        Errors run from 0 to 1, whatever the score range.
     budget
-        The most calls, the re-evaluation included.
+        The most calls to make, including those of `reevaluate`.
     batch
-        How many calls may be open at once. The result depends on it, and not on `concurrency`.
+        How many calls may be open at once. It takes the place of `lag`, and caps `concurrency`.
+        The result depends on it, and not on `concurrency`.
     generator
         Makes an `Item` from a configuration and its seed. Built-in benchmarks and items have
         their own.
@@ -77,18 +82,22 @@ def hunt(
     max_utility
         The most that your own utility can be; by default, 1.
     adaptive
-        Raise the threshold from `min_error` as certificates come.
+        Start at `min_error`, and raise it as configurations are proved to exceed it. Each is listed
+        with the highest that was proved for it.
     repulsion
-        How strongly to steer away from what is certified; 0 for not at all.
+        How strongly to steer away from the configurations already found; 0 for not at all.
     reevaluate
-        Calls kept for asking the top of the list again. By default a tenth of the budget, up
-        to 200.
+        Calls kept for measuring up to ten of the worst configurations afresh at the end. By default
+        a tenth of the budget, up to 200.
     method
-        ``"coup"`` is the published method, and ``"uniform"`` the baseline.
-    confidence, rng
+        ``"coup"`` is QuickScope's method and ``"uniform"`` a baseline, both for comparison.
+    confidence
+        The confidence level of the whole list.
+    rng
         As in `certify`.
     **options
-        Those in `RunOptions` but ``lag``: ``score_range``, ``run``, ``max_cost`` and so on.
+        The `RunOptions` but ``lag``, such as ``run`` and ``max_cost``. A ``failure_score`` takes
+        the place of a failed call's utility of 0.
 
     Returns
     -------

@@ -21,26 +21,29 @@ if TYPE_CHECKING:
     TextModel = Score
     """A model that answers an item's text with text, such as a writer."""
 
+Level = Annotated[float, Flag("LEVEL")]
+
 
 class LimitOptions(TypedDict, total=False):
-    """What may change when a run is resumed.
+    """Limits, which may change when a run is resumed.
 
     Attributes
     ----------
     max_tokens
         Start no call once this many tokens are used.
     max_cost
-        Start no call once this much is spent.
+        Start no call once this much is spent, in dollars.
     concurrency
-        Calls in flight at once. The default depends on the kind of model.
+        How many calls to make at once. By default 1 for a function or a program, 16 for an
+        endpoint, 10 for Inspect and 32 for lm-eval. For raters it is the rows in a sheet, 50.
 
-        It is 1 for a bare callable. The default `lag` starts from it.
+        The default `lag` starts from it.
     executor
         A `concurrent.futures.Executor` to carry the calls.
     """
 
     max_tokens: int | None
-    max_cost: float | None
+    max_cost: Annotated[float | None, Flag("DOLLARS")]
     concurrency: int | None
     executor: Executor | None
 
@@ -52,15 +55,22 @@ class RunOptions(LimitOptions, SequenceOptions, ScaleOptions, total=False):
     ----------
     run
         A folder for the journal. Called again with the same folder, a verb resumes from there.
+        By default, Python keeps no journal.
     timeout
-        Seconds after which a call of your function or grader fails. By default there is no limit.
+        How long to wait for a reply before the call counts as failed. By default 600 seconds for
+        an endpoint or a program, and no limit for a function. A batch's program that takes longer
+        is stopped, and its calls stay open.
+
+        In Python it limits your functions and graders. An `Endpoint` or a `Command` has a
+        `timeout` of its own.
     metric
         The value of `Outcome.metrics` that is the score. A call without it is a failed call.
 
         Recorded models and history are read on it too. Of several names, each model takes the
         first that it has, and ``"score"`` is its own score. A mapping gives tasks their own.
     progress
-        Called with a `Progress` as outcomes arrive.
+        A function that is called as outcomes arrive, with an object that has `calls`, `budget`,
+        `failed`, `tokens`, `cost` and `status`.
     name
         What the result calls the model; by default, the scorer's name. For several models, it
         maps each role, such as "against", to a name.
@@ -71,7 +81,7 @@ class RunOptions(LimitOptions, SequenceOptions, ScaleOptions, total=False):
     """
 
     run: Folder | None
-    timeout: float | None
+    timeout: Annotated[float | None, Flag("SECONDS")]
     metric: str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
     progress: Callable[[Progress], object] | None
     name: str | Mapping[str, str] | None
@@ -80,7 +90,7 @@ class RunOptions(LimitOptions, SequenceOptions, ScaleOptions, total=False):
 
 
 class VerbOptions(PoolOptions, RunOptions, total=False):
-    """The options of every one-call verb over a list of items.
+    """Several attempts at each item.
 
     Attributes
     ----------

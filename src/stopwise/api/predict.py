@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from stopwise.api.options import Level
 from stopwise.api.result_warnings import keeping_warnings
 from stopwise.data.errors import check_between, check_choice, check_path
 from stopwise.data.options import Folder
@@ -23,7 +24,7 @@ def predict(
     method: Literal["default", "pkps", "dkps"] = "default",
     families: Any = None,
     embedder: str | Embedder | None = "hashed",
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     score_range: Sequence[float] = (0, 1),
     lower_is_better: bool = False,
     out: Folder | None = None,
@@ -54,13 +55,13 @@ def predict(
     embedder
         ``"hashed"``, ``"onnx:NAME"``, ``"openai:NAME"``, ``"vectors:PATH"`` or an `Embedder`.
     confidence
-        The level of each interval.
+        The confidence level of each interval.
     score_range
         The lowest and highest possible score. Results are given in the same units.
     lower_is_better
         Scores are losses or error rates.
     out
-        Also write every cell to this CSV, JSON Lines or Parquet file.
+        Also write each model's score on each task to this CSV, JSON Lines or Parquet file.
     rng
         Seeds the subsamples, so that by default the same input gives the same result.
 

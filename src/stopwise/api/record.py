@@ -32,7 +32,7 @@ def record(
     The result is *observed*: this run's plain mean, with no claim about another. The folder given
     as `run` is the recording. It can be replayed once every call has been made.
 
-    The command exits 3 if it is not finished, 4 if more than 5% of the items have a failed call.
+    The command exits 3 if unfinished, and 4 if more than 5% of the items have a failed call.
 
     Parameters
     ----------
@@ -42,7 +42,7 @@ def record(
         How often to ask each item. Every attempt is kept. By default 1, or an Inspect task's
         epochs.
     **options
-        Those in `RunOptions`: ``run``, ``max_cost``, ``score_range`` and so on.
+        The `RunOptions`, such as ``run``, ``max_cost`` and ``score_range``.
 
     Returns
     -------

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from stopwise.api.calling import calling_verb
-from stopwise.api.options import VerbOptions, passed_on
+from stopwise.api.options import Level, VerbOptions, passed_on
 from stopwise.data.errors import InputError, listed
 from stopwise.data.options import Column, Flag, Over
 
@@ -24,7 +24,7 @@ def select(
     items: Any,
     *,
     history: Any = None,
-    within: float | None = None,
+    within: Annotated[float | None, Flag("GAP")] = None,
     top: Annotated[int, Flag("K")] = 1,
     cheapest: bool = False,
     reference: Annotated[str | None, Flag("NAME")] = None,
@@ -33,7 +33,7 @@ def select(
     rounds: Annotated[int | None, Flag("K")] = None,
     over: Over | None = None,
     cluster: Column = None,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     **options: Unpack[VerbOptions],
 ) -> PreparedRun[SelectResult]:
@@ -51,7 +51,7 @@ def select(
         A scorer for each name. A `Replay` costs no calls, and limits the choice to the items that
         it was asked. As it cannot be rerun, "reruns" then becomes "population".
     within
-        How far behind the best the choice may be; by default 2% of the score range.
+        The tolerance: how far behind the best the choice may be; by default 2% of the score range.
     top
         How many candidates to choose.
 
@@ -67,10 +67,15 @@ def select(
     costs
         A cost for each name, in any one unit.
     budget
-        The most calls to make, all candidates' together. By default, those of one full run, or
-        fewer if a selection becomes unlikely.
+        The most calls to make, all candidates' together. Without it, the run ends after as many
+        calls as a full run has, or sooner if a selection becomes unlikely.
     items, history, rounds, over, cluster, confidence, rng, **options
         As in `certify`.
+
+    Returns
+    -------
+    SelectResult
+        With `verdict`, `chosen` and `candidates`.
 
     Examples
     --------

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from stopwise.api.options import Level
 from stopwise.api.result_warnings import keeping_warnings
 from stopwise.data.errors import check_switch
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 def sensitivity(
     results: Any,
     *,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     shared_templates: bool = True,
     fixed_templates: bool = False,
     top: int = 10,
@@ -40,14 +41,12 @@ def sensitivity(
         Anything that `read_results` takes, with a ``variant`` column. Unscored rows widen the
         intervals by the worst case on each side.
     confidence
-        The level of each interval. The rankings on one task hold together at this level.
+        The confidence level of each interval. The rankings on one task hold together at this level.
     shared_templates
-        Whether a variant's name means the same template on every item of a task.
-
-        Give False if names such as ``v1`` only number phrasings that were written for each item
-        alone.
+        Whether a variant's name means the same template on every item of a task. Turn it off if
+        names such as ``v1`` only number phrasings that were written for each item alone.
     fixed_templates
-        Whether the recorded templates are all the wordings that matter. Intervals are then much
+        Take the recorded templates to be all the wordings that matter. Intervals are then much
         narrower, and say nothing of other wordings.
     top
         How many fragile items and templates to list.

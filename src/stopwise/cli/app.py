@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Annotated, Any, is_typeddict
 
 from cyclopts import App, Group, Parameter
+from cyclopts.help import DefaultFormatter
+from rich.console import Console, ConsoleOptions
 
 from stopwise.cli import commands
-from stopwise.cli.flags import GROUPS, PLAIN, slots_of, with_slots
+from stopwise.cli.examples import OPENINGS, Opening
+from stopwise.cli.flags import GROUPS, PLAIN, main_first, slots_of, with_slots
 from stopwise.cli.options import Option, Options
 from stopwise.cli.signatures import VERBS, calls_a_model, help_of, options_of, shared_parameters
 from stopwise.cli.spec import Spec, build_spec
@@ -24,25 +27,44 @@ _COMMANDS = {
 _CONFIG = Parameter(
     help="A TOML file of options and named models. Flags override it.",
     metavar="FILE",
-    group=GROUPS["Question"],
+    group=GROUPS["Running"],
 )
+
+
+class _HelpWithExamples(DefaultFormatter):
+    def __init__(self, opening: Opening) -> None:
+        super().__init__()
+        self._opening = opening
+
+    def render_description(
+        self, console: Console, options: ConsoleOptions, description: Any
+    ) -> None:
+        super().render_description(console, options, description)
+        for heading, lines in self._opening.examples().items():
+            # Unlike `print`, `out` leaves a long line whole, so that it can be pasted.
+            console.out(heading, *(f"  {line}" for line in lines), "", sep="\n", highlight=False)
 
 
 @cache
 def build_app() -> App:
     app = App(
         name="stopwise",
-        help="Evaluate language models with the fewest calls, and say how sure the answer is.",
+        help="Evaluate language models with the fewest calls, and say how sure the answer is.\n\n"
+        "Start with `stopwise demo`, which needs no key. `stopwise COMMAND --help` has examples.",
         help_format="markdown",
         default_parameter=PLAIN,
     )
     for order, (title, names) in enumerate(_COMMANDS.items()):
         group = Group(title, sort_key=order)
         for place, name in enumerate(names):
-            if name in VERBS:
-                app.command(_verb(name), name=name, group=group, sort_key=place, usage=_usage(name))
-            else:
-                app.command(_command(name), name=name, group=group, sort_key=place)
+            app.command(
+                _verb(name) if name in VERBS else _command(name),
+                name=name,
+                group=group,
+                sort_key=place,
+                usage=_usage(name) if name in VERBS else None,
+                help_formatter=_HelpWithExamples(OPENINGS[name]),
+            )
     return app
 
 
@@ -64,13 +86,13 @@ def _verb(verb: str) -> Callable[..., int]:
     command.__doc__ = help_of(verb)
     kind = Annotated[Path | None, _CONFIG]
     config = Slot("config", Slot.KEYWORD_ONLY, default=None, annotation=kind)
-    return with_slots(command, [*slots_of(options), config])
+    return with_slots(command, main_first([*slots_of(options), config], OPENINGS[verb].main))
 
 
 def _usage(verb: str) -> str:
-    required = [option.spelled for option in options_of(verb).values() if option.is_required]
-    needed = sorted(required, key=lambda word: word.startswith("-"))
-    words = (f"{word} {word[2:].upper()}" if word.startswith("-") else word for word in needed)
+    required = [option for option in options_of(verb).values() if option.is_required]
+    words = [option.spelled for option in required if option.form == "positional"]
+    words += [f"{option.spelled} {option.metavar}" for option in required if option.form == "flag"]
     return f"Usage: stopwise {verb} {' '.join(words)} [OPTIONS]"
 
 
@@ -88,7 +110,8 @@ def _command(name: str) -> Callable[..., int]:
 
     command.__doc__ = function.__doc__
     flags = [slot for options in groups.values() for slot in slots_of(options)]
-    return with_slots(command, [*(own[key] for key in own if key not in groups), *flags])
+    slots = [*(own[key] for key in own if key not in groups), *flags]
+    return with_slots(command, main_first(slots, OPENINGS[name].main))
 
 
 def _options_in(annotation: Any) -> list[Option]:

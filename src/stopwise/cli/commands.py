@@ -11,9 +11,10 @@ from cyclopts import Parameter
 
 from stopwise.api.options import LimitOptions
 from stopwise.cli.file_options import OutputOptions, ReadOptions
-from stopwise.cli.flags import GROUPS
 from stopwise.data.errors import InputError
 
+_Switch = Annotated[bool, Parameter(show_default=False)]
+_Count = Parameter(metavar="N")
 _File = Annotated[Path | None, Parameter(metavar="FILE")]
 
 
@@ -21,7 +22,11 @@ def _repeatable(metavar: str) -> Parameter:
     return Parameter(consume_multiple=False, show_default=False, metavar=metavar)
 
 
-_Keys = Annotated[tuple[str, ...], _repeatable("[HOST=]VARIABLE")]
+_KEYS_HELP = Parameter(
+    help="The environment variable with a server's key. If the run calls several servers, write "
+    "HOST=VARIABLE. May be repeated."
+)
+_Keys = Annotated[tuple[str, ...], _repeatable("[HOST=]VARIABLE"), _KEYS_HELP]
 
 
 def import_(
@@ -29,7 +34,7 @@ def import_(
     out: _File = None,
     only: Annotated[tuple[str, ...], _repeatable("MODEL")] = (),
     model_name: Annotated[str | None, Parameter(metavar="NAME")] = None,
-    json: bool = False,
+    json: _Switch = False,
     reading: ReadOptions,
 ) -> int:
     """Gather logs, tables and runs into one table, and say what was found and skipped.
@@ -37,7 +42,7 @@ def import_(
     Parameters
     ----------
     paths
-        Files, or folders of them.
+        Logs, tables of results or runs, or folders of them.
     out
         The table to write: .parquet, .csv or .jsonl. Without it, only say what is there.
     only
@@ -60,7 +65,7 @@ def resume(
     folder: Path,
     /,
     *,
-    budget: Annotated[int | None, Parameter(group=GROUPS["Running"])] = None,
+    budget: Annotated[int | None, _Count] = None,
     api_key_env: _Keys = (),
     limits: LimitOptions,
     output: OutputOptions,
@@ -72,10 +77,8 @@ def resume(
     folder
         The run's folder.
     budget
-        The most scores to ask for.
-    api_key_env
-        The environment variable with a server's key. If the run calls several servers, write
-        HOST=VARIABLE. May be repeated.
+        A higher limit on the run's calls, counting those already made. A run whose promise is for
+        a fixed budget cannot be given more.
     """
     from stopwise.cli import job
 
@@ -90,11 +93,11 @@ def report(
     out: _File = None,
     markdown: _File = None,
     export: _File = None,
-    json: bool = False,
+    json: _Switch = False,
 ) -> int:
     """Write a run's result as one HTML page, or several runs as a training curve or a leaderboard.
 
-    It needs only the runs' folders.
+    It calls no model, and needs only the runs' folders.
 
     Parameters
     ----------
@@ -171,9 +174,8 @@ def ask(
     folder
         The run's folder.
     out
-        The file to write, which must be new. By default, a numbered one in the run's folder.
-    api_key_env
-        As for resume.
+        The file to write, which must be new. By default, a numbered one in the run's folder, such
+        as sheet-1.csv. Its path is printed.
     """
     from stopwise.cli import job
 
@@ -186,17 +188,19 @@ def tell(
     /,
     *files: Annotated[Path, Parameter(metavar="FILE")],
     role: Annotated[str | None, Parameter(name="--for", metavar="MODEL")] = None,
-    give_up: bool = False,
-    only_asked: bool = False,
-    same_model: bool = False,
-    rerun: bool = False,
+    give_up: _Switch = False,
+    only_asked: _Switch = False,
+    same_model: _Switch = False,
+    rerun: _Switch = False,
     metric: Annotated[tuple[str, ...], _repeatable("NAME")] = (),
     column: Annotated[tuple[str, ...], _repeatable("ROLE=NAME")] = (),
     api_key_env: _Keys = (),
     limits: LimitOptions,
     output: OutputOptions,
 ) -> int:
-    """Read what has come back for a run, and show where it then stands.
+    """Read the ratings or results that a run was waiting for, and show where it then stands.
+
+    It exits as the run would, so with 3 while more are awaited.
 
     Parameters
     ----------
@@ -204,24 +208,22 @@ def tell(
         The run's folder.
     files
         Rated sheets, a harness's logs or a batch's output, or folders of them. They may be
-        incomplete, or told before.
+        incomplete, and a file that was read before does no harm.
     role
         Whose results they are, if the run has several such models: model, against, or a
         candidate's name.
     give_up
-        Count the calls that are out, and that these files do not answer, as failed calls.
+        Stop waiting for the calls that these files do not answer, and count them as failed calls.
     only_asked
         In a harness's logs, pass over results that were not asked for, such as second tries.
     same_model
-        The logs are of the run's model, though they name it otherwise than earlier ones.
+        The logs are of the run's model, though they give it another name than earlier logs did.
     rerun
-        The logs are of a new run, though they equal ones that were told before.
+        The logs are of a new run, though they equal ones that were read before.
     metric
         The metric, scorer or column to read from the logs, now and in later rounds.
     column
-        The column for a role, as in item=instance, now and in later rounds.
-    api_key_env
-        As for resume.
+        Say which column holds what, as in item=instance, now and in later rounds.
     """
     from stopwise.cli import job
     from stopwise.scorers.jobs import Told
@@ -255,15 +257,15 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def demo(folder: Path | None = None, /, *, all: bool = False) -> int:
-    """Tour the everyday verbs offline, on simulated models, and leave the files to experiment with.
+def demo(folder: Path | None = None, /, *, all: _Switch = False) -> int:
+    """Try the everyday commands on simulated models, offline, and keep the files to play with.
 
     Parameters
     ----------
     folder
         A new or empty folder. By default, stopwise-demo.
     all
-        Tour every verb, with more of each result.
+        Show every kind of evaluation, with more of each result.
     """
     from stopwise.cli.demo.tour import run_demo
 
@@ -296,10 +298,10 @@ def questions(
     name: str | None = None,
     /,
     *,
-    count: int = 500,
+    count: Annotated[int, _Count] = 500,
     out: _File = None,
     where: Annotated[tuple[str, ...], _repeatable("NAME=VALUES")] = (),
-    seed: int | None = None,
+    seed: Annotated[int | None, _Count] = None,
 ) -> int:
     """Write a built-in benchmark's generated questions as an items file.
 

@@ -6,6 +6,27 @@ from stopwise.methods.result import VerbResult, tone_of
 
 
 class Status(IntEnum):
+    """The exit statuses.
+
+    Attributes
+    ----------
+    DONE
+        Done. If there is a verdict, it is pass, better, not worse, not blocked or selected.
+    FAIL
+        The verdict is fail or worse, which includes a broken guard.
+    BAD_INPUT
+        Bad input, or a journal or a result that cannot be written.
+    UNDECIDED
+        Undecided, short of the width, stopped by a cap on tokens or cost, or waiting for ratings
+        or a batch's results.
+    FAILING_CALLS
+        Stopped by failing calls, or so many failed that they may hide a loss.
+    INTERNAL_ERROR
+        A fault in stopwise. The calls in the run's journal are safe.
+    INTERRUPTED
+        Interrupted by Ctrl-C. After SIGTERM the status is 143.
+    """
+
     DONE = 0
     FAIL = 1
     BAD_INPUT = 2

@@ -14,14 +14,15 @@ class ItemOptions(Options, section="Reading files"):
     """How items are read."""
 
     column: Pairs = option(
-        "The column that holds the model, task, item, score, variant, response, text or answer, or "
-        "a JMESPath path into a row, as in score=metrics.f1.",
+        "Say which column holds what, as in answer=gold. ROLE is model, task, item, score, "
+        "variant, response, text or answer. NAME may be a JMESPath path into a row, such as "
+        "metrics.f1, or nothing if there is no such column. May be repeated.",
         (),
         metavar="ROLE=NAME",
     )
     split: str = option(
-        "The split to read from a dataset folder, a split column or HELM's logs; "
-        "all reads every one.",
+        "The split to read from a dataset folder, a split column or HELM's logs. "
+        'Give "all" for every one.',
         "test",
         metavar="NAME",
     )
@@ -97,21 +98,21 @@ class SuiteOptions(Options):
 
 class EmbedderOptions(Options, section="Embeddings"):
     embedder: str | None = option(
-        "What turns text into vectors: hashed (the default), onnx:NAME, openai:NAME or "
-        "vectors:PATH.",
+        "What turns text into vectors, to tell which questions are alike: hashed (the default), "
+        "onnx:NAME, openai:NAME or vectors:PATH.",
         metavar="SPEC",
     )
     embedder_url: str | None = option(
         "The address of an OpenAI-compatible embeddings endpoint.", metavar="URL"
     )
     embedder_key_env: str | None = option(
-        "The environment variable that holds its key. By default, the provider's own.",
+        "The environment variable that holds that endpoint's key. By default, the provider's own.",
         metavar="VARIABLE",
     )
 
 
 class OutputOptions(Options, section="Output"):
-    json: bool = option("Print one JSON object, with the Python result's names.", False)
+    json: bool = option("Print the result as one JSON object.", False)
     report: Path | None = option("Also write a self-contained HTML page.", metavar="FILE")
     markdown: Path | None = option(
         "Also write a short Markdown summary, for a pull request.", metavar="FILE"

@@ -14,15 +14,17 @@ from stopwise.cli.model_options import EndpointOptions
 from stopwise.cli.options import Option, flag_of
 from stopwise.data.errors import InputError, listed
 
-PLAIN = Parameter(negative=(), json_dict=False, json_list=False)
-
+MAIN = "Main options"
 _SECTIONS = {
-    "Question": "",
+    MAIN: "",
+    "More options": "",
     "Model": "",
-    "Endpoints": "One model can have its own: `--against 'openai:old --base-url URL --price 1 4'`.",
+    "Endpoints": (
+        "For one model alone, quote flags after its name: `'openai:NAME --base-url URL'`."
+    ),
     "Grading": "",
     "Inspect and lm-eval": (
-        "One model can have its own arguments: `--against 'lm-eval:hf pretrained=old'`."
+        "For one model alone, quote its arguments after its name: `'lm-eval:hf pretrained=NAME'`."
     ),
     "Running": "",
     "Scores and history": "",
@@ -33,6 +35,17 @@ _SECTIONS = {
 GROUPS = {
     title: Group(title, help=help, sort_key=place)
     for place, (title, help) in enumerate(_SECTIONS.items())
+}
+PLAIN = Parameter(negative=(), json_dict=False, json_list=False, group=GROUPS["More options"])
+
+# What the help calls a value whose option gives it no word: by the option's name, or by its type.
+_METAVARS: dict[Any, str] = {
+    "failure_score": "SCORE",
+    "generator": "FUNCTION",
+    "items": "FILE",
+    "score_range": "LOW HIGH",
+    int: "N",
+    str: "NAME",
 }
 
 
@@ -47,7 +60,7 @@ def slots_of(options: Iterable[Option]) -> Iterator[Slot]:
         is_positional = option.form == "positional"
         flag = Parameter(
             help=help,
-            metavar=option.metavar,
+            metavar=None if is_positional else option.metavar or _metavar(option.name, kind),
             group=GROUPS[option.section],
             show_default=not (default is False or default in (None, ())),
             consume_multiple=None if is_positional else False,
@@ -60,6 +73,15 @@ def slots_of(options: Iterable[Option]) -> Iterator[Slot]:
             default=default,
             annotation=Annotated[kind, flag],
         )
+
+
+def main_first(slots: Iterable[Slot], main: str) -> list[Slot]:
+    """Move the parameters that `main` names to the top of the help, in its order."""
+    others = {slot.name: slot for slot in slots}
+    first = [others.pop(name) for name in main.split()]
+    at_top = Parameter(group=GROUPS[MAIN])
+    moved = [slot.replace(annotation=Annotated[slot.annotation, at_top]) for slot in first]
+    return [*moved, *others.values()]
 
 
 def with_slots(function: Callable[..., Any], slots: list[Slot]) -> Callable[..., Any]:
@@ -86,6 +108,12 @@ def own_options(label: str, words: list[str]) -> EndpointOptions:
 def _endpoint_parser() -> App:
     take = with_slots(lambda **_: None, list(slots_of(EndpointOptions.declared().values())))
     return App(default_command=take, default_parameter=PLAIN, help_flags=(), version_flags=())
+
+
+def _metavar(name: str, kind: Any) -> str | None:
+    if name in _METAVARS:
+        return _METAVARS[name]
+    return _metavar(name, get_args(kind)[0]) if get_args(kind) else _METAVARS.get(kind)
 
 
 def _without_tables(kind: Any) -> Any:

@@ -15,12 +15,13 @@ class ConnectionOptions(Options, section="Endpoints"):
     """How to reach a server. A run's endpoints inherit these; see `stopwise.cli.endpoints`."""
 
     base_url: str | None = option(
-        "Such as `http://localhost:8000/v1`. By default OPENAI_BASE_URL, or the provider's.",
+        "The address of an OpenAI-compatible server, such as `http://localhost:8000/v1`. By "
+        "default OPENAI_BASE_URL, or the provider's own.",
         metavar="URL",
     )
     api_key_env: str | None = option(
         "The environment variable that holds the key. By default the provider's own, such as "
-        "OPENAI_API_KEY, whose key goes only to that provider and to loopback.",
+        "OPENAI_API_KEY, whose key goes only to that provider and to this machine.",
         metavar="VARIABLE",
     )
     timeout: float | None = option(
@@ -28,11 +29,12 @@ class ConnectionOptions(Options, section="Endpoints"):
         metavar="SECONDS",
     )
     attempts: int | None = option(
-        "The most requests for one call. Only one that was turned away is retried. By default 6.",
+        "The most tries for one call. Only a request that the server turned away is tried again. "
+        "By default 6.",
         metavar="N",
     )
     rate_limit: float | None = option("The most requests a minute.", metavar="N")
-    no_stream: bool | None = option("Ask for each reply in one piece.")
+    no_stream: bool | None = option("Ask for each reply in one piece, not as a stream.")
 
 
 class RequestOptions(Options, section="Endpoints"):
@@ -40,7 +42,9 @@ class RequestOptions(Options, section="Endpoints"):
     prompt: str | None = option(
         "A template over the item's fields, such as 'Solve: {text}', or @FILE.", metavar="TEXT"
     )
-    temperature: float | None = option("By default, the server's.", metavar="T")
+    temperature: float | None = option(
+        "The sampling temperature. By default, the server's.", metavar="T"
+    )
     reply_tokens: int | None = option("The most tokens in one reply.", metavar="N")
     sampling: Pairs = option(
         "Another field of the request, such as top_p=0.9. May be repeated.",
@@ -58,12 +62,12 @@ class EndpointOptions(RequestOptions, ConnectionOptions, section="Model"):
     """What may follow ``openai:NAME``. Only the models under test inherit these."""
 
     name: str | None = option(
-        "What journals and history call the model. By default, a name taken from --model.",
+        "What results and reports call the model. By default, a name taken from --model.",
         metavar="NAME",
     )
     batch: bool | None = option(
-        "Make no request. `stopwise ask` writes each round as a file for OpenAI's Batch API or "
-        "vLLM, and `stopwise tell` reads the results. A --price is the batch's own."
+        "Use batch files in place of live requests. `stopwise ask` writes each round for OpenAI's "
+        "Batch API or vLLM, and `stopwise tell` reads the results. Give --price as the batch's."
     )
 
     def __post_init__(self) -> None:
@@ -96,8 +100,9 @@ class HarnessOptions(Options, section="Inspect and lm-eval"):
 
 class ModelOptions(HarnessOptions, EndpointOptions, section="Grading"):
     grader: str | None = option(
-        "exact, contains, number, choice, math, literal, tool-call, regex:PATTERN, "
-        "python:MODULE:FUNCTION or judge:MODEL. By default, one is chosen from the answers.",
+        "What marks each reply: exact, contains, number, choice, math, literal, tool-call, "
+        "regex:PATTERN, python:MODULE:FUNCTION or judge:MODEL. By default, one is chosen to suit "
+        "the expected answers.",
         metavar="GRADER",
     )
     rubric: str | None = option(
@@ -109,8 +114,9 @@ class ModelOptions(HarnessOptions, EndpointOptions, section="Grading"):
         metavar="COLUMN",
     )
     on_reply: Pairs = option(
-        "For truncated, filtered, refused or empty replies, and unread tool_calls: fail (the "
-        "default), grade, or a score.",
+        "What to do with an unusual reply, as in truncated=0. KIND is truncated, filtered, "
+        "refused, empty or tool_calls (that no grader reads). RULE is fail (a failed call, the "
+        "default), grade, or a score. May be repeated.",
         (),
         metavar="KIND=RULE",
     )

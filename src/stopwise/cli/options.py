@@ -22,7 +22,7 @@ class Option:
     default: Any
     help: str
     metavar: str | None = None
-    section: str = "Question"
+    section: str = "More options"
     form: Form = "flag"
 
     @property
@@ -55,7 +55,7 @@ class Options:
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
-    def __init_subclass__(cls, *, section: str = "Question") -> None:
+    def __init_subclass__(cls, *, section: str = "More options") -> None:
         for own in vars(cls).values():
             if isinstance(own, Field):
                 own.metadata = {**own.metadata, "section": section}  # type: ignore[assignment]

@@ -43,6 +43,11 @@ def run(verb: str, config: str | os.PathLike[str] | None = None, **options: Any)
         A TOML file of options and named models.
     **options
         Any key of such a file. These override the file's.
+
+    Returns
+    -------
+    VerbResult
+        The verb's own result, or with ``dry_run=True`` a preview to print.
     """
     check_choice("The verb", verb, VERBS)
     given = typed(options_of(verb), options, verb)

@@ -36,7 +36,7 @@ _SHARED_SECTIONS = {
     RunOptions: "Running",
     VerbOptions: "Grading",
 }
-_RUNNING = ("budget", "rounds", "confidence", "rng")
+_RUNNING = ("budget", "rounds", "confidence", "rng", "executor")
 _AS_IN_ANOTHER_VERB = re.compile(r"As (?:in|for) `(\w+)`\.")
 _ONLY_THE_COMMAND = "The command "
 
@@ -90,7 +90,7 @@ def parameters_of(verb: str) -> list[Parameter]:
         else:
             text = _as_help(_description(verb, slot.name), tuple(slots))
             is_own = slot.name not in (*_RUNNING, *ScaleOptions.__annotations__)
-            section = "Question" if is_own else _shared().get(slot.name, ("", "Running"))[1]
+            section = "More options" if is_own else _shared().get(slot.name, ("", "Running"))[1]
             parameters.append(_parameter(slot, function.__module__, text, section))
     return parameters
 
@@ -181,7 +181,7 @@ def _descriptions(owner: Any) -> dict[str, str]:
 
 
 def _as_help(text: str, parameters: Sequence[str]) -> str:
-    """Write a docstring's words for the shell: values bare, parameters as flags, no citations."""
+    """Write a docstring's words for the shell: parameters as flags, no markup or citations."""
     text = re.sub(r" \[\d+\]_", "", " ".join(text.split()))
-    text = re.sub(r'``"?(.*?)"?``', r"\1", text)
+    text = text.replace("``", "")
     return re.sub(r"`(\w+)`", lambda m: flag_of(m[1]) if m[1] in parameters else m[1], text)

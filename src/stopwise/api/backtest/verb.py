@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
-from stopwise.api.options import passed_on
+from stopwise.api.options import Level, passed_on
 from stopwise.api.result_warnings import keeping_warnings
 from stopwise.data.options import Flag, HoldOut, PoolOptions
 
@@ -23,22 +23,22 @@ def backtest(
     verb: Literal["estimate", "certify", "gate", "compare", "discover", "select"] = "estimate",
     hold_out: HoldOut | Sequence[HoldOut] = ("families", "strongest"),
     budgets: Annotated[Sequence[int] | None, Flag(name="budget")] = None,
-    widths: Annotated[Sequence[float] | None, Flag(name="width")] = None,
+    widths: Annotated[Sequence[float] | None, Flag("WIDTH", name="width")] = None,
     rounds: Annotated[int | None, Flag("K")] = None,
     method: str = "default",
-    threshold: float | None = None,
-    within: float | None = None,
-    margin: float | None = None,
+    threshold: Annotated[float | None, Flag("SCORE")] = None,
+    within: Annotated[float | None, Flag("GAP")] = None,
+    margin: Annotated[float | None, Flag("LOSS")] = None,
     families: Any = None,
     most_models: int = 40,
     repeats: int = 1,
-    confidence: float = 0.95,
+    confidence: Level = 0.95,
     rng: Rng = None,
     executor: Executor | None = None,
     progress: Callable[[int, int], object] | None = None,
     **options: Unpack[PoolOptions],
 ) -> BacktestResult:
-    """Measure what a verb would have done on your own recorded results. No model is called.
+    """Measure a verb's calls and errors on your own recorded results. No model is called.
 
     Some models are held out of the history and replayed as if they were new. The truth is each
     one's mean over the items that it scored. The verb allows for sampling noise, as it would with
@@ -54,13 +54,12 @@ def backtest(
     method
         The verb's method, such as ``"proeval"`` or ``"celeus"``.
     hold_out
-        What to replay as if it were new.
-
-        ``"models"`` holds them out in up to 10 folds. ``"families"`` does so in up to 5, keeping
-        relatives together. ``"strongest"`` judges the top 30% with the weaker half as history,
-        which is how a new checkpoint usually stands. ``"benchmark"`` also takes every score on
-        `items` from the history, and ``"tasks"`` does so for each task in turn, so that only the
-        text of other questions is left to learn from.
+        What to hide from the history, and replay as if it were new. ``"models"`` holds them out in
+        up to 10 folds. ``"families"`` does so in up to 5, keeping relatives together.
+        ``"strongest"`` judges the top 30% with the weaker half as history, which is how a new
+        checkpoint usually stands. ``"benchmark"`` also hides every score on `items`, and
+        ``"tasks"`` does so for each task in turn, so that only other questions are left to learn
+        from.
     budgets
         A budget to try. By default 25, 50 and 100; for `discover`, 100, with and without diversity;
         for `gate`, `compare` and `select`, their own.
@@ -70,13 +69,13 @@ def backtest(
         Replay the verb with its calls in at most this many rounds. `discover` has none.
     threshold
         For `gate`: the score to reach, by default that of the median model. For `discover`: a
-        failure is a score worse than this.
+        failure is a score worse than this, by default the middle of the range.
     margin
-        For `compare`: a loss that is acceptable.
+        For `compare`: a loss that you can accept. By default, 0.
 
         The old model is another of those that are held out together.
     within
-        For `select`: how far behind the best the choice may be.
+        For `select`: how far behind the best the choice may be. By default, 2% of the score range.
 
         The candidates are the models that are held out together.
     families
@@ -85,13 +84,18 @@ def backtest(
     most_models
         How many models, spread from weakest to strongest, to replay for each way of holding out.
     repeats
-        Runs of each model.
+        How many times to replay each model.
     executor
         A `concurrent.futures.Executor` to carry the work. The result is the same without one.
     progress
         Called with the number of models replayed so far, and their total.
     confidence, rng, **options
         As in `certify`.
+
+    Returns
+    -------
+    BacktestResult
+        With `rows`: one for each way of holding out, and each budget or width.
 
     Examples
     --------
