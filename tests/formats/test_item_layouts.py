@@ -316,7 +316,7 @@ def test_images_are_sent_as_images(saved, tmp_path):
 def test_a_file_that_is_no_image_is_not_sent(saved):
     saved("private", "notes.png")
     [item] = read_items(saved("question,image\nWhat?,notes.png\n"))
-    with pytest.raises(InputError, match="no PNG"):
+    with pytest.raises(InputError, match="not a PNG"):
         messages_of(item)
     assert templated_messages(item, None, Template("{text}", "prompt"))[0]["content"] == "What?"
 

@@ -125,6 +125,7 @@ def test_a_run_that_met_a_401_resumes_with_a_named_key(cli, server):
     ran = cli(*RUN, "--model", "openai:m", "--base-url", GATEWAY)
     assert ran.status == 2
     assert "--api-key-env gateway.example=VARIABLE" in " ".join(ran.err.split())
+    assert ran.err.endswith("\nTo resume: stopwise resume run\n")
     result = json.loads(cli("resume", "run", "--api-key-env", "OPENAI_API_KEY", "--json").out)
     assert (result["calls"], result["failed"]) == (3, 0)
     assert "made-up" not in Path("run/journal.jsonl").read_text()

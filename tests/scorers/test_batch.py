@@ -434,7 +434,7 @@ def test_an_overwritten_result_in_an_old_report_is_left_open_whatever_its_score(
         cli("tell", "my run", save({"item": i, "score": 1, "at": len(told())} for i in ids))
     before, report = len(told()), report | dict.fromkeys(ids, new_score)
     ran = cli("tell", "my run", save({"item": i, "score": s} for i, s in report.items()))
-    assert (len(told()), "Drawn again, and still open" in ran.err) == (before, True)
+    assert (len(told()), "Sampled a second time" in ran.err) == (before, True)
 
 
 def test_other_settings_are_another_model_and_another_run_id_is_not(cli, certify, ask):
@@ -558,3 +558,21 @@ def test_a_tau2_simulation_costs_what_its_agent_and_its_user_do(cli, certify, as
     ran = cli("tell", "my run", save([{"simulations": simulations}], "tau.json"), "--json")
     result = json.loads(ran.out)
     assert (result["tokens"], result["cost"], result["unknown_costs"]) == (0, 2.25, 1)
+
+
+def test_logs_that_name_no_model_give_a_short_name_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("run.py").write_text(
+        "import sys\n"
+        "rows = [f'{name},1' for name in open(sys.argv[1]).read().split()]\n"
+        "open(sys.argv[2] + '/out.csv', 'w').write('\\n'.join(['item,score', *rows]))\n"
+    )
+    items, names = [sw.Item(name) for name in IDS[:3]], []
+    for model in ("small", "large"):
+        command = [sys.executable, "run.py", "{ids}", "{out}", "--model", model]
+        names.append(sw.record(Batch(command), items, run=model).model_names["model"])
+    assert {name.partition("=")[0] for name in names} == {
+        f"{Path(sys.executable).name} run.py [command"
+    }
+    assert names[0] != names[1]
+    assert len(sw.read_results(["small", "large"]).models) == 2

@@ -204,7 +204,7 @@ def test_many_long_prompts_fail_once_the_batch_has_a_reply(cli):
 def test_results_come_in_parts_and_twice_and_the_first_reply_stands(cli):
     requests = begun(cli, "--rounds", 1)
     first = [result_of(request) for request in requests[5:]]
-    assert "without a line here: 5." in told(cli, first).err
+    assert "still have no result: 5." in told(cli, first).err
     kept = records("reply")
     assert f"0 new, {len(first)} told before" in told(cli, first).err
     assert "line 1: this request already has" in told(cli, [result_of(requests[5], chat("9"))]).err
@@ -228,7 +228,7 @@ def test_wrong_files_are_refused_with_nothing_lost(cli):
     for path, words in [
         (save("requests", requests), "requests, line 1: this is a request"),
         ("cut", "cut: the file is cut off"),
-        ("items.jsonl", "line 1: this is no result of a batch"),
+        ("items.jsonl", "line 1: this is not a result of a batch"),
         (save("mixed", [*lines, foreign]), f"line {len(lines) + 1}: the run in r made no request"),
     ]:
         ran = cli("tell", "r", good, path)

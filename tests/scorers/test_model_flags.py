@@ -204,3 +204,34 @@ def test_a_function_that_cannot_be_imported_is_explained(certify, code, spec, pr
     ran = certify("--model", f"python:{spec}")
     assert ran.status == 2
     assert problem in ran.err
+
+
+def test_a_run_that_begins_anew_is_not_said_to_resume(certify, server):
+    server.answer = lambda r: answer_sum(r) if r.body["model"] == "good" else error(404, "No model")
+    flags = ("--base-url", server.url, "--grader", "number", "--budget", 5)
+    mistyped = certify("--model", "openai:goof", *flags)
+    assert (mistyped.status, "To resume" in mistyped.err) == (2, False)
+    corrected = certify("--model", "openai:good", *flags)
+    assert json.loads(corrected.out)["calls"] == 5
+    assert "Resuming" not in corrected.err
+    assert "Resuming the run in run." in certify("--model", "openai:good", *flags).err
+
+
+def test_an_unfinished_recording_is_refused_with_the_command_that_finishes_it(cli, sums, server):
+    model = ("--model", "openai:good", "--base-url", server.url, "--concurrency", 1)
+    assert cli("record", sums, *model, "--run", "old", "--max-tokens", 1).status == 3
+    ran = cli("certify", sums, "--model", "replay:old", "--budget", 5)
+    assert ran.status == 2
+    assert "this recording of good is not finished" in ran.err
+    assert ran.err.endswith(f"Finish it first: stopwise resume {Path('old').resolve()}\n")
+
+
+def test_a_stated_direction_is_not_warned_of(cli, sums, server):
+    model = ("--model", "openai:good", "--base-url", server.url)
+    assert cli("record", sums, *model, "--run", "old").status == 0
+    flags = ("--metric", "tokens", "--score-range", 0, 1000, "--budget", 10, "--over", "run")
+    compare = ("compare", sums, *model, "--against", "replay:old", *flags)
+    stated = cli(*compare, "--lower-is-better")
+    assert stated.status in (0, 1, 3), stated.err
+    assert "lower is better" not in stated.err
+    assert "--lower-is-better" in cli(*compare).err

@@ -224,7 +224,7 @@ def test_calls_are_paired_as_by_trying_every_order():
 @pytest.mark.parametrize(
     ("rows", "options", "grader", "said"),
     [
-        ([{"tools": "calculator", "answer": "4"}], {}, contains, "no list of tools"),
+        ([{"tools": "calculator", "answer": "4"}], {}, contains, "not a list of tools"),
         ([{"tools": TOOLS}, {"tools": "[{"}], {"prompt": "{text}"}, contains, "as other items"),
         ([{"tools": TOOLS}], {"sampling": {"tools": TOOLS}}, contains, "in one place"),
         ([{"tools": TOOLS, "tool_choice": "clock"}], {}, contains, "one of its tools"),

@@ -117,7 +117,7 @@ def test_it_still_chooses_the_column_of_a_table():
     assert compared(APP).verdict == "worse"
     plain = compared("python:own_models:right")
     assert {(item.new, item.old) for item in plain.items} == {(1, 1)}
-    assert any("its score stands for that" in warning for warning in plain.warnings)
+    assert any("its score is used in its place" in warning for warning in plain.warnings)
     with pytest.raises(sw.InputError, match="'safe' on some calls only"):
         compared("python:own_models:patchy")
 

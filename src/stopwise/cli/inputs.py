@@ -141,6 +141,7 @@ def _reading_options(spec: Spec, models: Sequence[str]) -> Options:
     return replace(
         options,
         is_shared=not is_alone or bool(spec.tasks),
+        knows_direction=bool(spec.get("lower_is_better")),
         with_first_metrics=began_ignoring_metric(spec.run),
     )
 

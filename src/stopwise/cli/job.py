@@ -23,9 +23,10 @@ from stopwise.cli.preview import as_text
 from stopwise.cli.spec import OUTPUTS, Spec, spec_in, working_folder
 from stopwise.cli.terminal import progress_bar, progress_line
 from stopwise.data.errors import InputError, StopwiseError
-from stopwise.formats.journal import FILE_NAME, LOCK_NAME, Journal, read_journal
+from stopwise.formats.journal import FILE_NAME, LOCK_NAME, Journal, find_journal, read_journal
 from stopwise.running.jobs import Exchange
 from stopwise.scorers.credentials import redacted
+from stopwise.scorers.faults import RefusalError
 from stopwise.scorers.jobs import Job, Told
 
 RUNS_FOLDER = Path("stopwise-runs")
@@ -94,7 +95,9 @@ def _new_folder(verb: str) -> Path:
 def _saying_where(spec: Spec, folder: Path) -> Iterator[None]:
     """Say where a run is kept and how to resume it, or leave no trace of one that never began."""
     journal, existed = folder / FILE_NAME, folder.exists()
-    if is_old := journal.exists():
+    earlier = find_journal(folder)
+    # A folder that holds no outcome yet may begin anew, with a corrected model.
+    if is_resumed := earlier is not None and "outcome" in earlier.counts:
         # Said even with --quiet, since the answer may then come from earlier calls.
         note(f"Resuming the run in {folder}.")
     try:
@@ -103,8 +106,13 @@ def _saying_where(spec: Spec, folder: Path) -> Iterator[None]:
         with suppress(StopwiseError):  # Without a journal to read, there is nothing to resume.
             note(f"To resume: {resume_command(spec, read_journal(folder), folder)}")
         raise
+    except StopwiseError as error:
+        # Bad input and refused requests need another command, which their messages name.
+        if isinstance(error, InputError | RefusalError) or not (run := find_journal(folder)):
+            raise
+        raise StopwiseError(f"{error}\nTo resume: {resume_command(spec, run, folder)}") from error
     finally:
-        if journal.exists() and not is_old:
+        if journal.exists() and not is_resumed:
             note(f"The run is kept in {folder}.")
         elif not (existed or journal.exists()) and folder.is_dir():
             (folder / LOCK_NAME).unlink(missing_ok=True)

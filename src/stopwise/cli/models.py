@@ -267,7 +267,7 @@ def _ways_to_grade_text(context: ModelContext) -> str:
     return (
         "For a judge, which may be any model:\n"
         f"  {shlex.join([*typed, '--grader', judge, '--rubric', RUBRIC])}\n"
-        f"For a match:\n  {shlex.join([*typed, '--grader', 'contains'])}"
+        f"For a text match:\n  {shlex.join([*typed, '--grader', 'contains'])}"
     )
 
 

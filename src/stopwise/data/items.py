@@ -133,8 +133,8 @@ class Items(Sequence[Item]):
             repeated = (item_label(*key) for key, count in counts.items() if count > 1)
             raise InputError(
                 f"{source}: duplicate items {listed(repeated)}. Keep one row for each, "
-                "or tell them apart with a task or variant column. If their questions differ, have "
-                "ids made from those with --column item= and no name."
+                "or tell them apart with a task or variant column. If their questions differ, "
+                "give --column item= (with nothing after the =) to make ids from the questions."
             )
 
     @overload

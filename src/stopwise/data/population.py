@@ -50,7 +50,7 @@ class Grouping(NamedTuple):
     def finding(self) -> str:
         items, groups = len(self.values), len({*self.values} - {""})
         if self.column is None:
-            return f"The {items:,} questions open in only {groups:,} ways"
+            return f"The {items:,} questions have only {groups:,} different beginnings"
         return f"The {items:,} items share {groups:,} values of {self.column!r}"
 
     @property
@@ -117,8 +117,8 @@ def _are_long(values: Sequence[str]) -> bool:
 # What is taken to be independent when items stand for a population.
 
 _THESE_ITEMS = (
-    "To speak of these items alone, give --over run (over='run') or, if every model is live, "
-    "--over reruns."
+    "For a result about these items alone, give --over run (over='run') or, if every model is "
+    "live, --over reruns."
 )
 
 
@@ -228,7 +228,7 @@ def stand_for(
     for fault in faults:
         if not is_stored:
             raise InputError(f"{pool.items.source}: {fault}")
-        warn(f"This run goes on as it began, but its level may not hold. {fault}")
+        warn(f"This run goes on as it began, but its confidence level may not hold. {fault}")
     return "population", column, population
 
 

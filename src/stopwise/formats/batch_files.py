@@ -84,7 +84,7 @@ def _result(record: Any, place: str) -> BatchResult:
         )
     if not isinstance(custom_id, str) or not (error or (response and isinstance(response, dict))):
         raise InputError(
-            f"{place}: this is no result of a batch, which has a custom_id and a response or an "
+            f"{place}: this is not a result of a batch, which has a custom_id and a response or an "
             "error. Give the batch's output and error files as they were written."
         )
     response = response if isinstance(response, dict) else {}

@@ -139,6 +139,11 @@ def _part(
         warn(f"{_place(found)}: {problem}")
     for note in _disagreements(log, metric, rows):
         warn(f"{_place(found)}: {note}")
+    if metric in log.losses and not options.knows_direction:
+        warn(
+            f"{_place(found)}: lower is better for {metric}. A replay of this log follows that; "
+            "for any other model, say so with --lower-is-better."
+        )
     if log.left_out:
         sources.skipped.append(f"{found.source}: {log.left_out}")
     is_new = pl.Series([sample.call not in calls for sample in log.samples])
@@ -181,11 +186,6 @@ def _disagreements(log: Log, metric: str, rows: pl.DataFrame) -> Iterator[str]:
         yield (
             f"the log reports {metric} {stated:.4g}, but its rows give {mean:.4g}. Rows may be "
             "missing or unscored, or the log's figure may not be a mean."
-        )
-    if metric in log.losses:
-        yield (
-            f"lower is better for {metric}. A replay of this log follows that; for any other "
-            "model, say so with --lower-is-better."
         )
 
 

@@ -20,6 +20,9 @@ _INCIDENTAL = re.compile(
 _URL_SECRETS = re.compile(r"(?<=://)[^/@\s]*@|\?\S*$")
 _LONGEST_VALUE = 80
 
+UNNAMED = "unnamed function"
+"""What results call a lambda."""
+
 
 def is_secret(name: str) -> bool:
     """Whether an argument of this name is likely to hold a credential."""

@@ -14,6 +14,7 @@ class Options:
     """The options of `read_results` and `read_items`, which describe them.
 
     `is_shared`: the metrics and merges may be meant for another input of the same command.
+    `knows_direction`: the run takes lower for better where a log does, so no warning is due.
     `as_begun`: a stored run is read as when it began, and its fingerprints vouch for the reading.
     `as_trials`: a long table's rows are single trials, which keep their tokens and cost.
     `with_first_metrics`: journals are read as before they had the metrics of failed calls and of
@@ -28,6 +29,7 @@ class Options:
     items: tuple[Any, ...] = ()
     merges: tuple[str, ...] = ()
     is_shared: bool = False
+    knows_direction: bool = False
     as_begun: bool = False
     as_trials: bool = False
     with_first_metrics: bool = False

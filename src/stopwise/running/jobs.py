@@ -51,8 +51,8 @@ def job_scorers(
                 found.setdefault(role, part)
     if found and folder is None:
         raise InputError(
-            f"The calls of {next(iter(found.values())).name} go out as jobs, which are kept in "
-            "the run's folder. Name one with run=."
+            f"The calls of {next(iter(found.values())).name} go out in batches, which need a run "
+            "folder. Name one with run=."
         )
     if not found and (exchange.is_asking or exchange.told):
         raise InputError(
@@ -143,7 +143,7 @@ class Jobs:
         better = dict(names)
         for job in self._jobs() if self._scorers else ():
             if names.get(job.name) == without_credentials(job.scorer.name):
-                name = job.scorer.name_in_replies(job) or job.scorer.name
+                name = job.scorer.name_in_result(job) or job.scorer.name
                 better[job.name] = without_credentials(redacted(name))
         return better
 

@@ -212,8 +212,8 @@ class Service:
         if probe is None and self._rejects_all():
             raise RefusalError(
                 f"The server of the {self.held[0].call.awaited} has rejected every prompt so far "
-                f"({without_keys(self._recent[-1].fault).message}). Their calls stay open. "
-                "Correct the server, or an option such as --reply-tokens."
+                f"({without_keys(self._recent[-1].fault).message}). These calls are not counted as "
+                "failed. Correct the server, or an option such as --reply-tokens."
             )
         return probe
 

@@ -28,7 +28,7 @@ def check_same_run(
     then, corrections = journal.header, Corrections(journal, now, items)
     changes = _changed(*({name: h.get(name) for name in _FROZEN} for h in (then, now)))
     if then.get("lag_widens") and not now["lag_widens"]:
-        changes.append("lag (was left to widen, now fixed)")
+        changes.append("lag (was automatic, and is now set)")
     changes += _changed(with_later_settings(then["settings"], now["settings"]), now["settings"])
     hint = ""
     if then["verb"] == now["verb"]:
@@ -60,8 +60,8 @@ def check_same_kind(journal: Journal, verb: str, *, is_ask_tell: bool) -> None:
     was_ask_tell = ASK_TELL in journal.header
     if was_ask_tell != is_ask_tell or (is_ask_tell and verb != journal.header["verb"]):
         raise InputError(
-            f"{journal.path.parent}: the run in this folder was begun in another way. Use another "
-            f"run folder, or go on with that run: {journal.how_to_resume}"
+            f"{journal.path.parent}: the run in this folder was begun by another verb or ask/tell "
+            f"class. Use another run folder, or go on with that run: {journal.how_to_resume}"
         )
 
 

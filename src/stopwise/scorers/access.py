@@ -59,8 +59,8 @@ class Access:
     def remedy(self) -> str:
         """Say how to give this address another key."""
         return (
-            "name that variable with --api-key-env, beside any --base-url. To resume a run: "
-            f"stopwise resume FOLDER --api-key-env {_host(self.url)}=VARIABLE"
+            "name that variable with --api-key-env, beside any --base-url. When you resume a run, "
+            f"add --api-key-env {_host(self.url)}=VARIABLE"
         )
 
 

@@ -16,6 +16,7 @@ from stopwise.data.outcome import Outcome
 from stopwise.data.repeats import Reducer, Repeats
 from stopwise.data.results import Origin
 from stopwise.data.scale import Scale
+from stopwise.formats.model_names import UNNAMED
 from stopwise.methods.procedure import Draw
 from stopwise.scorers.faults import failure_from
 from stopwise.scorers.identity import bound_names
@@ -139,7 +140,9 @@ class Scorer(ABC):
     Attributes
     ----------
     name
-        The model's name in journals and in history.
+        The model's name in journals. Results and history have it as `shown_name` gives it.
+    is_named
+        False if that name is only of code that may serve many models, as a partial's is.
     fingerprint
         A digest of everything that could change a score. Never made from a key.
     concurrency
@@ -186,6 +189,7 @@ class Scorer(ABC):
     """
 
     name: str
+    is_named: bool = True
     fingerprint: str
     concurrency: int = 1
     parts: tuple["Scorer", ...] = ()
@@ -256,7 +260,7 @@ class Scorer(ABC):
     def quotes(self, items: Sequence[Any]) -> list[Quote]:
         """Quote the model, and then any judge, for the mean call on some items."""
         lengths = [len(getattr(item, "text", None) or "") for item in items]
-        return [quote(self.name, self.prices, lengths)]
+        return [quote(shown_name(self), self.prices, lengths)]
 
     def request(self, item: Any) -> dict[str, Any] | None:
         """Return what would be sent for an item, without a key, or None if it is the item."""
@@ -387,6 +391,7 @@ class FunctionScorer(Scorer):
         while isinstance(target, functools.partial):
             target = target.func
         self.name = name or getattr(target, "__qualname__", type(target).__qualname__)
+        self.is_named = bool(name) or (inspect.isfunction(function) and "<" not in self.name)
         module = None if name else getattr(target, "__module__", None)
         self.fingerprint = fingerprint(module, self.name, bound_names(function, Scorer))
         if hasattr(function, "cache_info"):  # As `functools.cache` and its kin have.
@@ -394,6 +399,18 @@ class FunctionScorer(Scorer):
 
     def __call__(self, item: Any) -> Reply | Awaitable[Reply]:
         return self.function(item)
+
+
+def shown_name(scorer: Scorer, key: str | None = None) -> str:
+    """Name a scorer for people. One without a name of its own goes by its `key`, if it has one.
+
+    `Scorer.name` cannot serve, since stored runs are recognised by it.
+    """
+    if key and any(not part.is_named and part.name == scorer.name for part in scorer.all_parts()):
+        return key
+    own = scorer.name.rpartition("<locals>.")[2]
+    _, is_lambda, settings = own.partition("<lambda>")
+    return UNNAMED + settings if is_lambda else own
 
 
 def as_scorer(score: Score, role: str = "model") -> Scorer:

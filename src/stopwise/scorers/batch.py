@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from stopwise.data.errors import InputError, check_between, listed, warn
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.items import Item, item_label
 from stopwise.formats.logs import harbor
+from stopwise.formats.model_names import qualified
 from stopwise.formats.options import Options
 from stopwise.formats.trials import Trial, read_trials
 from stopwise.scorers.batch_logs import Ids, Matching, Taken, origins_of, reading_of
@@ -142,10 +144,11 @@ class Batch(JobScorer):
             firsts.setdefault((request.item.task, request.item.id), request)
         return list(firsts.values())
 
-    def name_in_replies(self, job: Job) -> str | None:
+    def name_in_result(self, job: Job) -> str | None:
         if self.name != self._default_name:
             return None
-        return next((origin.model for origin in origins_of(job) if origin.model), None)
+        logged = next((origin.model for origin in origins_of(job) if origin.model), None)
+        return logged or _short_name(self.command)
 
     def _next_tickets(self, job: Job) -> dict[str, str]:
         ids = _ids_of(job)
@@ -207,7 +210,7 @@ class Batch(JobScorer):
             example = f", which are like {next(iter(asked))!r}" if asked else ""
             raise InputError(
                 f"{trials[0].file}: its ids, such as {trials[0].item!r}, are none of the run's"
-                f"{example}. Nothing was taken. Tell the logs of the asked ids."
+                f"{example}. Nothing was taken. Give stopwise tell the logs of the asked ids."
             )
         taken = self._take(job, trials, asked, told)
         for launch in filter(None, (Launch.holding(path, job.folder) for path in told.paths)):
@@ -219,9 +222,9 @@ class Batch(JobScorer):
         notes = [f"{counts}{passed_over}.", *_doubts(taken)]
         if taken.fresh and missing and not told.give_up:
             notes.append(
-                f"Still open: {listed(missing)}. The next list has them. If they crashed or ran "
-                "too long, a second try would flatter the model, so count them as failed calls: "
-                f"{job.tell_command([])} --give-up"
+                f"Still without a result: {listed(missing)}. The next list has them. If they "
+                "crashed or ran too long, a second try would flatter the model, so count them as "
+                f"failed calls: {job.tell_command([])} --give-up"
             )
         return Returned(taken.fresh, notes)
 
@@ -265,7 +268,7 @@ class Batch(JobScorer):
         said = launch.last_words()
         lines = [
             f"The program {trouble or 'ended'}, and {launch.out} has no score for "
-            f"{listed(tickets)}. Those calls stay open.{skipped}",
+            f"{listed(tickets)}. They are not counted yet.{skipped}",
             *_doubts(taken),
             *([f"The end of {launch.log}:\n{said}"] if said else []),
         ]
@@ -290,7 +293,7 @@ class Batch(JobScorer):
             trials, sources = read_trials(told.paths, self._options(job, told), ids.spellings)
         except InputError as error:
             tell = job.tell_command(told.paths)
-            raise InputError(f"{error} The results are kept. Add that to: {tell}") from error
+            raise InputError(f"{error} The results are kept. Add that option to: {tell}") from error
         trials = [trial for trial in trials if ids.of_trial(trial) not in closed]
         taken = self._take(job, trials, asked, told)
         missing = [name for name, ticket in asked.items() if ticket not in taken.fresh]
@@ -323,6 +326,16 @@ def _stops_for_a_doubt(job: Job, tickets: Mapping[str, str]) -> bool:
     return False
 
 
+def _short_name(command: Sequence[str]) -> str:
+    """Name a command by its program. A digest stands for the rest, which may choose the model."""
+    words = [word for word in command if not _PLACEHOLDER.fullmatch(word)]
+    leading = takewhile(lambda word: not word.startswith("-"), words[:2])
+    program = [Path(word).name for word in leading]
+    if program == [word.removeprefix("./") for word in words]:
+        return " ".join(program)
+    return qualified(" ".join(program), {"command": fingerprint(command)[:8]})
+
+
 def _ids_of(job: Job) -> Ids:
     return Ids(job.items or ())
 
@@ -342,12 +355,12 @@ def _doubts(taken: Taken) -> list[str]:
     if taken.outage:
         doubts.append(
             f"All {taken.outage:,} trials errored, as when a key, a service or Docker is at fault. "
-            "So they are no failed calls: fix the cause, and run them again."
+            "They are not counted as failed calls: fix the cause, and run them again."
         )
     if taken.ambiguous:
         doubts.append(
-            f"Drawn again, and still open: {listed(taken.ambiguous)}. An earlier log cannot answer "
-            "them, so give one that holds only the new trials. If a new run has left the very "
-            "same file, tell it with --rerun."
+            f"Sampled a second time, and still without a result: {listed(taken.ambiguous)}. An "
+            "earlier log cannot answer them, so give one that holds only the new trials. If a new "
+            "run has left the very same file, tell it with --rerun."
         )
     return doubts

@@ -179,7 +179,7 @@ class BatchReading:
         unheard = self._open.keys() - self.fresh.keys() - self._left_open.keys()
         if unheard:
             return (
-                f"{counts}. Open requests without a line here: {len(unheard):,}. Tell any other "
+                f"{counts}. Requests that still have no result: {len(unheard):,}. Tell any other "
                 "output or error file before you ask again, or they go out twice."
             )
         return f"{counts}."
@@ -199,8 +199,9 @@ class BatchReading:
             )
         if any(fault.failure == "rejected" and not fault.turned_away for fault in faults):
             yield (
-                "So many were rejected that the cause may lie in the requests' form. Start a new "
-                "run without it. If it lies in their items, tell --give-up counts them as failed."
+                "So many were rejected that an option of the requests may be the cause. If so, "
+                "start a new run without it. If their items are the cause, stopwise tell "
+                "--give-up counts them as failed."
             )
 
     def _read_file(self, path: Path) -> list[tuple[BatchResult, Outcome]]:
@@ -232,7 +233,7 @@ class BatchReading:
         if not self._only_asked:
             raise InputError(
                 f"{result.place}: the run in {self._job.folder} made no request "
-                f"{result.custom_id!r:.70}, so nothing was taken. Tell the file to the run that it "
+                f"{result.custom_id!r:.70}, so nothing was taken. Give the file to the run that it "
                 "came from. If it holds the results of several runs, tell takes --only-asked."
             )
         self._foreign += 1

@@ -242,5 +242,5 @@ def _blamed(
     # A test that was cut off shows nothing, which leaves the server's words.
     if of_test.is_transport_fault and not of_test.turned_away and error.names_the_prompt:
         return error
-    said = f"{error.message} (a trivial request failed too: {of_test.kind})"
+    said = f"{error.message} (a short test request failed too: {of_test.kind})"
     return CallError(of_test.kind, said, of_test.retry_after, turned_away=True)

@@ -101,8 +101,8 @@ def _choose(items: Sequence[Any]) -> ChosenGrader:
         examples = listed((answer[:30] for answer in dict.fromkeys(_answers(free))), most=4)
         refusal = (
             f"No grader can be chosen: the answers ({examples}) are free text, which a right "
-            "reply may put in other words. A judge allows for that; a match is free, but marks "
-            "such replies wrong."
+            "reply may put in other words. A judge allows for that; a text match costs nothing, "
+            "but marks such replies wrong."
         )
     if len(chosen) == 1:
         ((task, kind),) = kinds.items()

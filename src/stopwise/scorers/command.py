@@ -171,7 +171,9 @@ def split_words(text: str) -> list[str]:
     try:
         return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text)
     except ValueError as error:
-        raise InputError(f"A model's text cannot be split: {error}. Check its quotes.") from None
+        raise InputError(
+            f"A model's command or options cannot be split into words: {error}. Check its quotes."
+        ) from None
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
@@ -193,7 +195,7 @@ def _score_outcome(output: str) -> Outcome:
             return Outcome(float(value))
         if isinstance(value, dict) and (outcome := _as_outcome(value, "score")):
             return outcome
-    message = f"it printed {redacted(output)[-200:]!r}, which ends in no number or JSON outcome"
+    message = f"it printed {redacted(output)[-200:]!r}, which does not end in a score"
     return Outcome(failure="unreadable", message=message)
 
 

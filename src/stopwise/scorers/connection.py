@@ -277,7 +277,7 @@ class Connection:
             "model": f"does not serve the model {model!r} ({said}). Check the name, and the "
             "base URL, which usually ends in /v1.",
             "option": f"refused an option for {model!r}, or any request of this form ({said}). "
-            "Correct what it names. The calls stay open.",
+            "Correct what it names. These calls are not counted as failed.",
         }
         kind = RefusalError if error.is_of_form else StopwiseError
         return kind(f"{self.base_url} {problems[error.setting]}")

@@ -104,7 +104,9 @@ def unmasked(value: Any) -> Any:
 
     def key(found: re.Match[str]) -> str:
         if not (now := os.environ.get(found[1], "").strip()):
-            raise InputError(f"This run's options hold the value of {found[1]}. Set it again.")
+            raise InputError(
+                f"This run's options used the environment variable {found[1]}. Set it again."
+            )
         return now
 
     return _rewritten(value, lambda text: re.sub(r"\[hidden (\w+)\]", key, text))

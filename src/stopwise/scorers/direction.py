@@ -28,5 +28,5 @@ def with_direction(settings: Mapping[str, Any], scorers: Iterable[Scorer]) -> di
     names = [scorer.name for scorer in scorers if scorer.lower_is_better]
     if not names or settings.get("lower_is_better"):
         return dict(settings)
-    warn(f"The task says that lower is better for the scores of {listed(names)}, so this run does.")
+    warn(f"In this run lower is better, because the task or log of {listed(names)} says so.")
     return {**settings, "lower_is_better": True}

@@ -18,7 +18,7 @@ from stopwise.data.templates import INSTRUCTION, asking_for
 from stopwise.data.tool_calls import ResponseText, with_calls
 from stopwise.formats.layouts.expected_calls import known_calls
 from stopwise.formats.layouts.tools import own_names, tools_column
-from stopwise.scorers.base import FunctionScorer, Score, Step, Steps, Wrapper, as_scorer
+from stopwise.scorers.base import FunctionScorer, Score, Step, Steps, Wrapper, as_scorer, shown_name
 from stopwise.scorers.call_grading import (
     calls_in,
     check_calls_can_be_made,
@@ -188,7 +188,7 @@ class Graded(Wrapper):
     def _graded(self, item: Any, reply: object) -> Steps[Outcome]:
         if isinstance(reply, Outcome) and reply.score is not None:
             return reply
-        answer = _as_answer(reply, self.name)
+        answer = _as_answer(reply, shown_name(self))
         if answer.failure is None and not answer.tool_calls and self._forced_a_call(item):
             message = (
                 "tool_choice asked for a call, and none came, so the server may ignore tools. "

@@ -161,8 +161,8 @@ class JobScorer(Scorer):
 
     def __call__(self, item: Any) -> Reply:
         raise StopwiseError(
-            f"{self.name} answers whole jobs, not single calls. Give it to a verb as the model "
-            "under test."
+            f"{self.name} runs its calls in batches, not one at a time. Give it to a verb as the "
+            "model under test."
         )
 
     def next_requests(self, job: Job) -> Sequence[Request]:
@@ -175,8 +175,8 @@ class JobScorer(Scorer):
         known = [getattr(reply, what) for reply in replies if UNKNOWN[what] not in reply.metrics]
         return fmean(known) * len(self.next_requests(job)) if known else 0.0
 
-    def name_in_replies(self, job: Job) -> str | None:
-        """Return a better name for the result than the scorer's own, if the replies give one."""
+    def name_in_result(self, job: Job) -> str | None:
+        """Return a better name for the result than the scorer's own, as the replies may give."""
         return None
 
     # By hand.

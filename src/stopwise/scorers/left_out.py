@@ -14,7 +14,7 @@ from stopwise.scorers.launch import Launch
 
 Fate = Literal["again", "second try", "failed", "all failed", "in doubt"]
 
-LEFT_OUT = Outcome(failure="missing", message="the program ended well, and left this id out")
+LEFT_OUT = Outcome(failure="missing", message="the program succeeded, but left this id out")
 _TRY_AGAIN = 75
 """EX_TEMPFAIL, by which a program says that it left out only what was not the agent's doing."""
 _DEATHS_BY_ACCIDENT = 2

@@ -105,7 +105,7 @@ class Manual(JobScorer):
         notes = [f"Ratings: {len(fresh):,} new, {repeated:,} told before, {len(blank):,} blank."]
         if blank:
             notes.append(
-                "Blank rows stay open. Ratings drawn after them count once they are filled in."
+                "Blank rows are still awaited. Later ratings count only once those are filled in."
             )
         return Returned(fresh, notes)
 

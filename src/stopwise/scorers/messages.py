@@ -68,8 +68,8 @@ def check_tools(
         if column := has_other_tools(item, columns):
             raise InputError(
                 f"The column {column!r} of {label_of(item)} holds {item.fields[column]!r:.60}, "
-                "which is no list of tools with a name and parameters each, as other items have. "
-                "Correct it."
+                "which is not a list of tools with a name and parameters each, as other items "
+                "have. Correct it."
             )
         if tool_fields(item) and sampling.keys() & {"tools", "functions"}:
             raise InputError(

@@ -18,7 +18,7 @@ from stopwise.data.metrics import (
 from stopwise.data.outcome import Outcome, as_outcome
 from stopwise.data.scale import Scale
 from stopwise.methods.procedure import Draw
-from stopwise.scorers.base import Reply, Scorer, Steps, Wrapper
+from stopwise.scorers.base import Reply, Scorer, Steps, Wrapper, shown_name
 
 MetricNames = Mapping[str, tuple[str, ...]]
 """For each task, the metrics of which its score is the first that the model reports."""
@@ -72,7 +72,7 @@ class OnMetric(Wrapper):
         if known is not None:
             possible = [name for name in wanted if name in known or name == SCORE]
             if not possible:
-                raise InputError(f"{self.name}: {lacking(wanted, known)}")
+                raise InputError(f"{shown_name(self)}: {lacking(wanted, known)}")
             self._check_scale(possible[0])
         elif SCORE not in wanted:
             self._check_scale(wanted[0])
@@ -128,12 +128,13 @@ class OnMetric(Wrapper):
         if self._taken[task] != name:
             first = min(self._taken[task], name, key=self._names[task].index)
             raise InputError(
-                f"{self.name} reports the metric {first!r} on some calls only. Have it report that "
-                "on every call, as None where it has no value."
+                f"{shown_name(self)} reports the metric {first!r} on some calls only. Have it "
+                "report that on every call, as None where it has no value."
             )
         if name == SCORE:
             others = [other for other in self._names[task] if other != SCORE]
-            warn(f"{self.name} reports no metric {listed(others)}, so its score stands for that.")
+            name = shown_name(self)
+            warn(f"{name} reports no metric {listed(others)}, so its score is used in its place.")
 
 
 def lacking(wanted: Sequence[str], reported: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from stopwise.data.repeats import Repeats, is_settled, reduced
 from stopwise.data.scale import Scale
 from stopwise.data.templates import label_of
 from stopwise.formats.model_names import with_reducer
-from stopwise.scorers.base import Scorer, Steps, Wrapper, within
+from stopwise.scorers.base import Scorer, Steps, Wrapper, shown_name, within
 from stopwise.scorers.judge import Judge
 
 _ATTEMPT = "attempt "
@@ -35,7 +35,7 @@ class Repeated(Wrapper):
             reply = yield from within(f"{_ATTEMPT}{number}", self.scorer.steps(item, stage))
             attempt = as_outcome(reply)
             if attempt.score is not None:
-                self._scale.check(attempt.score, f"{self.scorer.name} on {label_of(item)}")
+                self._scale.check(attempt.score, f"{shown_name(self.scorer)} on {label_of(item)}")
             # As the journal would give it back, so that a resumed run reduces the same values.
             attempts.append(replace(attempt, score=attempt.score and float(attempt.score)))
             if is_settled(attempts, reducer, self._scale):
@@ -94,7 +94,7 @@ def _check_independence(scorer: Scorer, *, only_a_mean: bool) -> None:
         elif part.response_column and not repeats_the_judge:
             problem = "holds one response for each item. Leave the repeats out"
         if problem:
-            raise InputError(f"Attempts must be independent, but {scorer.name} {problem}.")
+            raise InputError(f"Attempts must be independent, but {shown_name(scorer)} {problem}.")
     if cold := [part.name for part in parts if part.temperature == 0]:
         warn(
             f"At temperature 0 the attempts of {listed(dict.fromkeys(cold))} will be much the "

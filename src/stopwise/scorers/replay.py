@@ -27,6 +27,7 @@ from stopwise.data.results import (
 )
 from stopwise.data.retries import are_uneven, depend_on_scores, follow_a_stopping_rule
 from stopwise.data.scale import Scale
+from stopwise.formats.journal import read_journal
 from stopwise.formats.options import Options, is_path
 from stopwise.formats.reading import read_items, read_results, results_from
 from stopwise.formats.separate_runs import without_run
@@ -99,7 +100,7 @@ class Replay(Scorer):
     def reading_metric(self, names: Sequence[str]) -> "Replay":
         replay = self
         if self._path is not None:
-            options = Options(metrics=tuple(names), is_shared=True)
+            options = Options(metrics=tuple(names), is_shared=True, knows_direction=True)
             replay = Replay(results_from(self._path, options), self._items, model=self.name)
         results = replay._results
         if not (SCORE in names or is_on_metric(results, results.models[0], names)):
@@ -182,13 +183,20 @@ def _check_not_picked(results: Results) -> None:
             f"{results.source}: some items lack the first attempt of {name}, and score unlike the "
             "rest, as when only the best or last attempt is kept. Give every attempt, or the first."
         )
-    if picked:
-        raise InputError(
-            f"{results.source}: the run of {name} picked its items or when to stop, or is not "
-            "finished, so its scores can serve as history but not as a replay. Resume a recording "
-            "that was cut short. Or else give the live model, or record it on every item and "
-            "replay that folder: stopwise record ITEMS --model MODEL --run FOLDER"
-        )
+    if not picked:
+        return
+    if len(origins := origins_of(results, name)) == 1:
+        run = read_journal(origins[0].journal)
+        if run.header["verb"] == "record":
+            raise InputError(
+                f"{run.path.parent}: this recording of {name} is not finished, so it cannot be "
+                f"replayed yet. Finish it first: {run.how_to_resume}"
+            )
+    raise InputError(
+        f"{results.source}: the run of {name} picked its items, or stopped early, so its scores "
+        "are not a fair sample and cannot be replayed. They can still serve as --history. Give "
+        "the live model, or score it on every item with stopwise record and replay that run."
+    )
 
 
 def _retried_positions(rows: pl.DataFrame, results: Results) -> set[int]:
@@ -203,15 +211,15 @@ def _retried_positions(rows: pl.DataFrame, results: Results) -> set[int]:
         return set()
     if follow_a_stopping_rule(records):
         warn(
-            f"{results.source}: {results.models[0]} was retried according to its scores, so a "
-            "mean takes each item's first row alone."
+            f"{results.source}: {results.models[0]} seems to have been retried depending on its "
+            "scores, so only each item's first attempt counts."
         )
         return set(by_item["position"])
     if depend_on_scores(records):
         raise InputError(
-            f"{results.source}: the number of rows that {results.models[0]} has for an item goes "
-            "with their scores, as when failures are retried, so their average is biased. Keep "
-            "only each item's first attempt, or record as many attempts for every item."
+            f"{results.source}: the number of rows that {results.models[0]} has for an item "
+            "depends on their scores, as when failures are retried, so their average is biased. "
+            "Keep only each item's first attempt, or record as many attempts for every item."
         )
     return set()
 

@@ -86,16 +86,16 @@ def _about_unsent(layout: ColumnLayout, items: Sequence[Item], unsent: Sequence[
     if IMAGE.fullmatch(name_key(unsent[0])):
         bad = next((i for i in items if None in layout.images_of(i, unsent[:1])), items[0])
         return (
-            f"the column {unsent[0]!r} holds {words(cell(bad, unsent[0]))!r:.60}, which is no PNG, "
-            "JPEG, GIF or WebP image that can be found. Give paths from the file's folder, or "
-            "to ask without the images, give --prompt '{full_question}'."
+            f"the column {unsent[0]!r} holds {words(cell(bad, unsent[0]))!r:.60}, which is not a "
+            "PNG, JPEG, GIF or WebP image that can be found. Give paths from the file's folder, "
+            "or to ask without the images, give --prompt '{full_question}'."
         )
     if named(unsent[:1], _TOOLS):
         held = next(value for item in items if not is_empty(value := cell(item, unsent[0])))
         return (
-            f"the column {unsent[0]!r} holds {words(held)!r:.60}, which is no list of tools with "
-            "a name and parameters each. Correct it, or give --prompt '{full_question}' to leave "
-            f"it out, or --prompt '{{{unsent[0]}}} {{full_question}}' to send it as text."
+            f"the column {unsent[0]!r} holds {words(held)!r:.60}, which is not a list of tools "
+            "with a name and parameters each. Correct it, or give --prompt '{full_question}' to "
+            f"leave it out, or --prompt '{{{unsent[0]}}} {{full_question}}' to send it as text."
         )
     fields = " ".join(f"{{{name}}}" for name in unsent[:3])
     return (

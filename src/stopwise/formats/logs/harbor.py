@@ -56,8 +56,8 @@ def read(file: File, options: Options) -> Iterator[Log]:
     if "trial_name" in file.first:
         if options.as_trials and (outage := _outage_in(file.first)):
             raise InputError(
-                f"{file}: the trial ended in {outage}, so its task stays open. To take the other "
-                "trials, give the job's folder."
+                f"{file}: the trial ended in {outage}, so its task will be run again. To take the "
+                "other trials, give the job's folder."
             )
         yield _of_trial(file.first, job.parent)
     elif trials := file.first.get("trial_results"):

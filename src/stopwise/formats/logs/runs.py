@@ -140,7 +140,7 @@ def read(file: File, options: Options) -> Iterator[Log]:
         raise InputError(f"{file}: this {run.header['verb']} run holds no benchmark scores.")
     names = {role: run.model_names.get(role, role) for role, _ in samples}
     # The checkpoints of a training run may share a name, and must not be pooled as repeats.
-    settings = {"step": run.header.get("step")}
+    step = {"step": run.header.get("step")}
     uses = Counter(names.values())
     asked: Counter[str] = Counter()
     for (role, _), found in samples.items():
@@ -151,10 +151,21 @@ def read(file: File, options: Options) -> Iterator[Log]:
         said = responses[role, task].column()
         yield Log(
             model=name, task=task, samples=found, obvious="score", responses=said,
-            model_settings=settings, is_picked=role in picking,
+            model_settings=step | _unnamed_function(run, role), is_picked=role in picking,
             origin=Origin(file.path.resolve(), role),
             losses=() if options.with_first_metrics else CALL_METRICS,
         )  # fmt: skip
+
+
+def _unnamed_function(run: Journal, role: str) -> dict[str, str]:
+    """Tell apart functions that go by no name of their own, since any other may share theirs."""
+    scorer = run.header["scorers"].get(role, {})
+    shown, own = (
+        name.partition(" [")[0] for name in (run.model_names.get(role, ""), scorer.get("name", ""))
+    )
+    if not own or shown == own or shown not in (model_names.UNNAMED, role):
+        return {}
+    return {"function": fingerprint(scorer["fingerprint"], scorer.get("closure"))[:8]}
 
 
 def _with_own_scores(outcome: Outcome) -> list[dict[str, float]]:

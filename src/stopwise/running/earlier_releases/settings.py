@@ -59,7 +59,7 @@ def with_first_prompts(
     if earlier is None or earlier.header.get(ASKS):
         return dict(scorers), True
     if stored is None:
-        warn('The known run did not ask for a last line "Answer: X", so this one does not either.')
+        warn('The --known run did not ask for a last line "Answer: X", so neither does this.')
     return plain, False
 
 
@@ -109,8 +109,8 @@ def with_first_mean(
     stays_over_reruns = stored.get("over") == "reruns" and settings["over"] in (None, "reruns")
     if stays_over_reruns and any(scorer.is_fixed for scorer in tested):
         warn(
-            "This run goes on as it began, taking stored responses for reruns, so its level "
-            "may not hold. Start a new run."
+            "This run goes on as it began, treating stored responses as fresh ones, so its "
+            "confidence level may not hold. Start a new run."
         )
     return kept
 
