@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import beta, multinomial
 
 from stopwise.stats import independent
-from stopwise.stats.independent import SET_ASIDE, lower_end, sample_lower_end
+from stopwise.stats.independent import lower_end, sample_lower_end
 
 
 @pytest.mark.parametrize(("size", "right"), [(1, 1), (2, 1), (7, 7), (50, 3), (5000, 4000)])
@@ -62,16 +62,29 @@ def test_the_bound_over_strata_is_where_the_average_wealth_reaches_one_over_the_
 
 
 def test_a_samples_bound_holds_exactly_on_every_sequence_of_a_rare_failure():
-    size, chance, alpha = 8, 0.62, 0.1
+    size, chance, tail = 8, 0.62, 0.1
     outcomes = (np.arange(2**size)[:, None] >> np.arange(size)) & 1
-    weights, whole = np.full(size, 1 / size), lambda points: np.ones(len(points) - 1)
-    lows = np.array([sample_lower_end(scores * 1.0, weights, alpha, whole) for scores in outcomes])
+    lows = np.array([sample_lower_end(row * 1.0, np.ones(size), size, tail) for row in outcomes])
     chances = np.prod(np.where(outcomes, chance, 1 - chance), axis=1)
-    assert alpha / 10 < chances[lows > chance].sum() <= alpha
+    assert tail / 10 < chances[lows > chance].sum() <= tail
 
 
-def test_a_samples_bound_starts_with_its_share_of_alpha_less_what_is_set_aside():
-    scores, weights = np.arange(40) % 2 * 1.0, np.full(40, 1 / 40)
-    with patch.object(independent, "replicating_bet", wraps=independent.replicating_bet) as bet:
-        sample_lower_end(scores, weights, 0.1, lambda points: np.full(len(points) - 1, 0.5))
-    assert bet.call_args_list[0].args[0] + SET_ASIDE * 0.1 == pytest.approx(0.05)
+def test_a_samples_bound_holds_exactly_where_the_heavy_units_are_the_failures():
+    size, chance, tail = 8, 0.85, 0.1
+    outcomes = (np.arange(2**size)[:, None] >> np.arange(size)) & 1
+    lows = [sample_lower_end(row * 1.0, np.where(row, 0.3, 1), size, tail) for row in outcomes]
+    chances = np.prod(np.where(outcomes, chance, 1 - chance), axis=1)
+    truth = 0.3 * chance / (0.3 * chance + 1 - chance)
+    assert chances[np.array(lows) > truth].sum() <= tail
+    assert max(lows) > 0.2
+
+
+def test_a_samples_bets_start_with_the_tail_and_do_not_look_ahead():
+    def first_bets(later_stake):
+        scores, stakes = np.ones(40), np.repeat([0.5, later_stake], 20)
+        with patch.object(independent, "replicating_bet", wraps=independent.replicating_bet) as bet:
+            sample_lower_end(scores, stakes, 40, 0.05)
+        return np.array([call.args for call in bet.call_args_list[:10]])
+
+    assert (first_bets(0.1) == first_bets(1.0)).all()
+    assert (first_bets(0.1)[0, 0] == 0.05).all()

@@ -194,7 +194,7 @@ class Certify(CertifiedProcedure[CertifyResult]):
             tail = (1 - self._confidence) / (4 if self._over == "population" else 2)
             bets = partial(CeleusBets, tail)
         if self._width is None:
-            return AtBudget(lambda: self.draw_budget or 1, bets)
+            return AtBudget(lambda: self._calls_and_budget_for_bets()[1] or 1, bets)
         return ToWidth(self._width / self.scale.span, bets, self._last_draw)
 
     def _last_draw(self) -> int | None:
@@ -202,16 +202,17 @@ class Certify(CertifiedProcedure[CertifyResult]):
 
         A budget that the user gave may be raised, so its bets stay tuned to the width.
         """
-        if self._over == "population" and self.draw_budget is None and not self._known:
+        made, draw_budget = self._calls_and_budget_for_bets()
+        if self._over == "population" and draw_budget is None and not self._known:
             return len(self.pool)
-        if not self._ends_at_full_run or self.draw_budget is None:
+        if not self._ends_at_full_run or draw_budget is None:
             return None
         calls, draws = self.budget, len(self._steps)
         if calls is None or self.attempts.repeats is None:
-            return self.draw_budget
+            return draw_budget
         # Items that are settled early spare attempts, which pay for further draws.
-        calls_a_draw = (self._paid_applied + self.attempts.most) / (draws + 1)
-        return max(self.draw_budget, int((calls - self.attempts.most) / calls_a_draw))
+        calls_a_draw = (made + self.attempts.most) / (draws + 1)
+        return max(draw_budget, int((calls - self.attempts.most) / calls_a_draw))
 
     def _round_ends(self, left: int) -> list[int]:
         mean, last = self._means.overall, self.most_draws()

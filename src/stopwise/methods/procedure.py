@@ -178,6 +178,7 @@ class Procedure(ABC, Generic[R_co]):
         self._started = self._replaying = self._mid_step = False
         self._finished: StopReason | None = None
         self.drawn = self._paid_drawn = self._paid_applied = 0
+        self._before_applying: tuple[int, int | None] | None = None
         self.tally = Tally(self.attempts)
 
     def ask(self) -> Draw | None:
@@ -627,6 +628,7 @@ class Procedure(ABC, Generic[R_co]):
         draw = self._open.popleft()
         outcome = self._told.pop(draw.number)
         del self._made_after[draw.number]
+        self._before_applying = self._paid_applied, self.draw_budget
         if draw.role not in self._unpaid_roles:
             self._paid_applied += self.attempts.calls_in(outcome)
             self.attempts.note(outcome)
@@ -637,9 +639,17 @@ class Procedure(ABC, Generic[R_co]):
         self._watch.note(draw.role, failed=outcome.failure is not None)
         score = counted_score(outcome, self._failure_score)
         self._apply(draw, outcome, None if score is None else self.scale.to_unit(score))
+        self._before_applying = None
         if self._may_be_futile and self.stops_if_futile and not self._finished:
             self._review_futility()
         return True
+
+    def _calls_and_budget_for_bets(self) -> tuple[int, int | None]:
+        """Return the calls applied and the draw budget, without the outcome now being bet on.
+
+        The attempts that an item took tell of its score, so its own bet may not depend on them.
+        """
+        return self._before_applying or (self._paid_applied, self.draw_budget)
 
     def _review_futility(self) -> None:
         if self.applied >= self._next_forecast or (self.rounds and not self._open):

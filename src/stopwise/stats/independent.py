@@ -1,7 +1,6 @@
 """Finite-sample bounds on a mean of independent scores in [0, 1]."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from scipy.special import betaincinv, logsumexp
@@ -54,7 +53,6 @@ def lower_bound(mean: float, draws: float, surprise: float) -> float:
 
 _STEP = 0.005
 """Between candidates, in units of 1 / √n: a hundredth of a coin's standard error."""
-SET_ASIDE = 0.01
 _BATCH = 0.03
 """The share of the scores still to come that one bet covers."""
 _THINNINGS = 16
@@ -135,29 +133,26 @@ def _thinned(scores: Floats, weights: Floats, strata: Indices) -> Floats:
     return np.array([row * shares[strata] / np.bincount(strata, row)[strata] for row in kept])
 
 
-def sample_lower_end(
-    scores: Floats, weights: Floats, alpha: float, share: Callable[[Floats], Floats]
-) -> float:
+def sample_lower_end(scores: Floats, stakes: Floats, planned: int, tail: float) -> float:
     """Bound a population's weighted mean from below in one look, nearly as well as a normal test.
 
     Unlike in `lower_end`, how a score is measured may depend on the earlier ones, so their order
-    matters. They are bet on in batches, with bets that replicate a one-look test. As in
-    `stopwise.stats.betting`, the bound rises across an unbroken run of rejected candidates.
-    `share` gives this end's share of `alpha` in each cell between candidates. First a little is
-    set aside for a coarse bound at each end, which spares the bets on candidates far from the mean.
+    matters. They are bet on in batches, with bets that replicate a one-look test after the
+    `planned` number. `stakes` are the weights, over a bound on them that was fixed beforehand, so
+    each bet depends on earlier batches alone. As in `stopwise.stats.betting`, the bound rises
+    across an unbroken run of rejected candidates.
     """
-    cells, mean = math.ceil(math.sqrt(len(scores)) / _STEP), float(weights @ scores)
-    first = math.floor(_fixed_bets_end(scores, weights[None], SET_ASIDE * alpha, mean) * cells)
-    points = np.arange(first, min(mean * cells + 1, cells + 1)) / cells
-    candidates, stakes = points[1:], weights / weights.max()
-    wealth = (1 - 2 * SET_ASIDE) * alpha * share(points)
+    cells = math.ceil(math.sqrt(planned) / _STEP)
+    points = np.arange(min(np.average(scores, weights=stakes) * cells + 1, cells + 1)) / cells
+    candidates = points[1:]
+    wealth = np.full(len(candidates), tail)
     moments, start = np.array([1, 0.5, 0.5]), 0  # One imagined coin flip.
     squared = 1.0
     while start < len(scores):
-        stop = start + math.ceil(_BATCH * min(len(scores) - start, 4 * start + 1))
+        stop = start + math.ceil(_BATCH * min(planned - start, 4 * start + 1))
         values, stake = scores[start:stop], stakes[start:stop]
         square = (moments[2] - 2 * moments[1] * candidates) / moments[0] + candidates**2
-        spread = np.sqrt(square * squared / (start + 1) * (len(scores) - start))
+        spread = np.sqrt(square * squared / (start + 1) * (planned - start))
         bets = np.minimum(replicating_bet(wealth, spread), 0.99 / candidates)
         gains = stake[:, None] * (values[:, None] - candidates) * np.where(wealth < 1, bets, 0)
         wealth = wealth * np.exp(np.minimum(np.log1p(gains).sum(axis=0), 100))

@@ -65,18 +65,19 @@ class ClusterSample:
             np.bincount(self._clusters[at], values, len(self._sizes))[self._visited].astype(float)
             for values in (expanded, expanded * np.nan_to_num(self._scores[at]))
         )
-        if not (there := weights > 0).any():
+        if not weights.any():
             return Interval(math.nan, 0.0, 1.0)
-        means, weights = totals[there] / weights[there], weights[there]
-        estimate = float(np.average(means, weights=weights))
-        heaviest = float(np.bincount(self._clusters[at], self._weights[at]).max())
-        low, from_the_top = (self._lower_end(end, weights, heaviest) for end in (means, 1 - means))
+        estimate = float(totals.sum() / weights.sum())
+        means = np.divide(totals, weights, out=np.zeros_like(totals), where=weights > 0)
+        stakes = weights / self._heaviest(at)
+        planned = max(min(self._budget, len(self._sizes)), len(stakes))
+        low, from_the_top = (
+            sample_lower_end(end, stakes, planned, self._alpha / 2) for end in (means, 1 - means)
+        )
         return Interval(estimate, min(low, estimate), max(1 - from_the_top, estimate))
 
-    def _lower_end(self, means: Floats, weights: Floats, heaviest: float) -> float:
-        # The bets must afford a missed cluster heavier than all those seen: add it at its worst.
-        if heaviest > weights.max() * (1 + 1e-9):
-            means, weights = np.append(means, 0), np.append(weights, heaviest)
-        return sample_lower_end(
-            means, weights / weights.sum(), self._alpha, lambda at: np.full(len(at) - 1, 0.5)
-        )
+    def _heaviest(self, at: Indices | slice) -> float:
+        """Bound the weight that the items drawn from any one cluster can stand for."""
+        if self._budget >= len(self._weights):
+            return float(np.bincount(self._clusters[at], self._weights[at]).max())
+        return float((self._weights * self._sizes[self._clusters])[at].max())

@@ -88,6 +88,13 @@ class Deadline(NamedTuple):
     rounds: tuple[float, ...] = ()
 
 
+class Plan(NamedTuple):
+    """What the next bet aims for, and how many scores came before its own."""
+
+    deadline: Deadline
+    observed: int
+
+
 class Goal(ABC):
     """What a mean's bets are tuned to. It changes the number of calls, never the promise."""
 
@@ -147,6 +154,7 @@ class CertifiedMean:
         self._scatter = self._forecast_scatter = PARAMETERS.trust_in_forecast
         self._stakes = self._squared_stakes = 1.0
         self._cluster = (0.0, 0.0)
+        self._cluster_plan: Plan | None = None
         self._seen_range = (1.0, 0.0)
         self.outlook: Outlook | None = None
         self.watches_failures = False
@@ -166,12 +174,13 @@ class CertifiedMean:
 
     def observe(self, position: int, record: DrawRecord, score: ScoreRange) -> None:
         """Bet on the signal of the oldest open draw."""
+        plan = self._plan_for(record)
         self._note(position, record, score)
         least, most = self._cluster
         least, most = least + record.share * score.least, most + record.share * score.most
         self._cluster = (0.0, 0.0) if record.closes else (least, most)
         if record.closes:
-            self._settle(position, self._bet(record, ScoreRange(least, most)))
+            self._settle(position, self._bet(record, ScoreRange(least, most), plan))
         self.observed += 1
 
     def know(self, position: int, score: ScoreRange) -> None:
@@ -293,7 +302,24 @@ class CertifiedMean:
         lowest, highest = self._seen_range
         self._seen_range = min(lowest, score.most), max(highest, score.least)
 
-    def _bet(self, record: DrawRecord, score: ScoreRange) -> ScoreRange:
+    def _plan_for(self, record: DrawRecord) -> Plan:
+        """Plan a cluster's bet at its first score, since its size may tell of its scores."""
+        plan = self._cluster_plan
+        if plan is None:
+            self.variance = self._variance_for_each_score(record)
+            plan = Plan(self.goal.plan(self), self.observed)
+        self._cluster_plan = None if record.closes else plan
+        return plan
+
+    def _signal_variance(self, record: DrawRecord) -> float:
+        # Bets are sized for the usual stake, as this unit's own may not be looked at.
+        usual_stake = self._squared_stakes / self._stakes
+        return usual_stake * max(record.variance, 1e-24) * self._scatter / self._forecast_scatter
+
+    def _variance_for_each_score(self, record: DrawRecord) -> float:
+        return self._signal_variance(record) * (self.observed + 1) / self._stakes
+
+    def _bet(self, record: DrawRecord, score: ScoreRange, plan: Plan) -> ScoreRange:
         """Bet on a score's signal, and return the score with a guess of it.
 
         The bets see only an `Outlook`, which is made without the score. The lower end's signal
@@ -304,23 +330,20 @@ class CertifiedMean:
         estimate = self._signals / self._weight if self._weight else settled.guess + record.expected
         record = self.design.centred(record, estimate)
         forecast_variance = max(record.variance, 1e-24)
-        # Bets are sized for the usual stake, as this unit's own may not be looked at.
         stake, usual_stake = record.stake or 1.0, self._squared_stakes / self._stakes
-        variance = usual_stake * forecast_variance * self._scatter / self._forecast_scatter
-        self.variance = variance * (self.observed + 1) / self._stakes
-        plan = self.goal.plan(self)
+        variance = self._signal_variance(record)
         skew = 2 * (settled.guess - estimate) + reach.least + reach.most
         unseen = self._ledger.unseen_weight
         # The variance of a right-or-wrong score with this mean is what the forecast cuts down.
         # A few equal scores are no proof that the mean is at an end, where a coin has no variance.
         coin = max((estimate - settled.guess) * (settled.guess + unseen - estimate), 0)
-        residual = variance / (coin + max(unseen, 1e-9) ** 2 / (self.observed + 4))
+        residual = variance / (coin + max(unseen, 1e-9) ** 2 / (plan.observed + 4))
 
         def outlook(exact: float) -> Outlook:
             centre = exact + record.expected
             floor, ceiling = centre - record.bound_below, centre + record.bound_above
             return Outlook(
-                floor, ceiling, estimate, variance, usual_stake * skew, *plan,
+                floor, ceiling, estimate, variance, usual_stake * skew, *plan.deadline,
                 least=settled.least, most=settled.most + unseen, residual=residual,
             )  # fmt: skip
 

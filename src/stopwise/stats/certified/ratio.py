@@ -20,7 +20,7 @@ from stopwise.stats.beliefs.forecast import Forecast
 from stopwise.stats.bets import Outlook
 from stopwise.stats.betting import ROUNDING, TOLERANCE
 from stopwise.stats.certified.designs import DrawRecord, Guided
-from stopwise.stats.certified.mean import CertifiedMean, Goal, ScoreRange
+from stopwise.stats.certified.mean import CertifiedMean, Deadline, Goal, ScoreRange
 from stopwise.stats.certified.sampling import Sampling
 
 _LOWER, _UPPER, _KNOWN = range(3)
@@ -69,13 +69,14 @@ class CertifiedRatio(CertifiedMean):
         self._units = self._unit_stakes = 0.0
 
     def observe(self, position: int, record: DrawRecord, score: ScoreRange) -> None:
+        deadline = self._plan_for(record).deadline
         self.evidence.append((position, record, score))
         wrong, right = self._if_wrong[position], self._if_right[position]
         lower, upper = (right if end else wrong for end in (score.least, score.most))
         pairs = np.array([lower, upper, lower if score.least == score.most else 0 * lower])
         self._unit += record.share * pairs
         if record.closes:
-            self._bet_on(record, self._unit)
+            self._bet_on(record, self._unit, deadline)
             self._unit = np.zeros((3, 2))
         if self.design.settles:
             weight = self.design.frame.weights[position]
@@ -130,19 +131,24 @@ class CertifiedRatio(CertifiedMean):
         low = least / (most_under + drift) if most_under > drift else 0.0
         return low, most / (least_under - drift) if least_under > drift else 1.0
 
-    def _bet_on(self, record: DrawRecord, pairs: Floats) -> None:
+    def _heaviest(self, record: DrawRecord) -> float:
+        if isinstance(self.design, Guided):
+            return record.importance_weight
+        return record.bound_below + record.bound_above
+
+    def _variance_for_each_score(self, record: DrawRecord) -> float:
+        variance, mean_stake = self._variance_and_stake(self.signal_mean, self._heaviest(record))
+        return variance / mean_stake
+
+    def _bet_on(self, record: DrawRecord, pairs: Floats, deadline: Deadline) -> None:
         """Bet on one draw. The bets see only outlooks, which are made without its `pairs`."""
         weight, stake = record.importance_weight, record.stake or 1.0
-        heaviest = record.bound_below + record.bound_above
-        if isinstance(self.design, Guided):
-            heaviest = weight
+        heaviest = self._heaviest(record)
         # A share of the population that cannot be drawn counts like failed calls.
         lower = self._exact[_LOWER] + [0, record.hidden]
         upper = self._exact[_UPPER] + record.hidden
         estimate = self.signal_mean
         variance, mean_stake = self._variance_and_stake(estimate, heaviest)
-        self.variance = variance / mean_stake
-        plan = self.goal.plan(self)
 
         def signal(exact: Floats, pair: Floats) -> tuple[tuple[float, Outlook], float]:
             (a, b), most_under = exact + weight * pair, exact[1] + heaviest
@@ -150,7 +156,7 @@ class CertifiedRatio(CertifiedMean):
             centre = min(max(estimate, floor), ceiling)
             coin = (centre - floor) * (ceiling - centre)
             outlook = Outlook(
-                floor, ceiling, centre, variance, floor + ceiling - 2 * centre, *plan,
+                floor, ceiling, centre, variance, floor + ceiling - 2 * centre, *deadline,
                 least=floor, most=ceiling,
                 residual=variance / (coin + (ceiling - floor) ** 2 / (self._sums[_KNOWN, 1] + 4)),
             )  # fmt: skip

@@ -1,0 +1,56 @@
+"""A bet is fixed before its signal: nothing that tells of a score may change that score's bet."""
+
+from unittest.mock import patch
+
+import pytest
+
+import stopwise as sw
+from stopwise.stats.betting import ConfidenceSequence
+
+pytestmark = pytest.mark.filterwarnings("ignore::stopwise.StopwiseWarning")
+
+
+def outlooks(score, items, **options):
+    """Return all that each bet of a run was sized by."""
+    update = ConfidenceSequence.update
+    with patch.object(ConfidenceSequence, "update", autospec=True, side_effect=update) as spy:
+        sw.certify(score, items, rng=0, **options)
+    return [call.args[1][1] for call in spy.call_args_list]
+
+
+@pytest.mark.parametrize("goal", [{"budget": 120}, {"width": 0.05}], ids=["budget", "width"])
+def test_the_attempts_that_an_item_took_do_not_change_its_own_bet(goal):
+    def run(passes):
+        calls = iter(range(10**6))
+        items = [sw.Item(str(n)) for n in range(30)]
+        # Eleven items pass at their second attempt. The next takes one attempt, or four.
+        return outlooks(
+            lambda _: n % 2 if (n := next(calls)) < 22 else passes,
+            items, reduce="pass@4", over="reruns", **goal,
+        )  # fmt: skip
+
+    quick, slow = run(1), run(0)
+    assert quick[:12] == slow[:12]
+    assert quick[12] != slow[12]
+
+
+@pytest.mark.parametrize("ratio", [{}, {"metric": "f1", "positive": "yes"}], ids=["mean", "f1"])
+def test_a_clusters_size_does_not_change_its_own_bet(ratio):
+    def first_bet(sizes):
+        asked = []
+
+        def score(item):
+            asked.append(item.fields["passage"])
+            return sw.Outcome(1, metrics={"label": "yes"})
+
+        items = [
+            sw.Item(f"{passage}-{n}", answer="yes", fields={"passage": passage})
+            for passage, size in enumerate(sizes)
+            for n in range(size)
+        ]
+        bets = outlooks(score, items, cluster="passage", budget=len(items), **ratio)
+        return sizes[asked[0]], bets[0]
+
+    (one, its_bet), (other, other_bet) = first_bet([3, 4] * 10), first_bet([4, 3] * 10)
+    assert one != other
+    assert its_bet == other_bet
