@@ -23,7 +23,8 @@ _TOKEN = rf"[^\W{_UNSPACED}]+|\S"
 class Embedder(ABC):
     """Turns texts or items into vectors of unit length, so that a dot product is a cosine.
 
-    A subclass sets `name` and writes `embed`.
+    For your own, subclass it, set `name` and write `embed`. A run tells that its embedder has
+    changed by `fingerprint`, which is a digest of the name unless you override it.
 
     Attributes
     ----------
@@ -32,6 +33,17 @@ class Embedder(ABC):
     reads_text
         False if it knows only certain items, so that `embed` cannot serve responses or newly
         written questions.
+
+    Examples
+    --------
+    >>> class Vowels(Embedder):
+    ...     name = "vowels-1"
+    ...
+    ...     def embed(self, texts):
+    ...         counts = np.array([[text.count(v) + 1 for v in "aeiou"] for text in texts])
+    ...         return (counts / np.linalg.norm(counts, axis=1, keepdims=True)).astype(np.float32)
+    >>> Vowels().embed_items([Item("q", text="Name a river.")]).shape
+    (1, 5)
     """
 
     name: str
@@ -65,9 +77,15 @@ class Embedder(ABC):
 
 
 class Hashed(Embedder):
-    """Counts of words, punctuation and their pairs, hashed into `dimensions` signed buckets.
+    """Counts of words, punctuation and their pairs, hashed into signed buckets.
 
-    It needs no download and no fitting, so a text's vector never depends on the other texts.
+    It needs no download and no fitting, so a text's vector never depends on the other texts. It is
+    not cached, since computing it is faster.
+
+    Parameters
+    ----------
+    dimensions
+        The length of a vector.
 
     Examples
     --------

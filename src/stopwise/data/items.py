@@ -116,7 +116,15 @@ def item_label(task: str, item_id: str, variant: str | None = None) -> str:
 
 
 class Items(Sequence[Item]):
-    """A non-empty sequence of items without duplicates. `source` names it in messages."""
+    """A non-empty sequence of `Item` without duplicates, as `read_items` returns it.
+
+    Parameters
+    ----------
+    items
+        The items. No two may have the same task, id and variant.
+    source
+        What messages and results call them.
+    """
 
     def __init__(self, items: Iterable[Item], *, source: str = "the items") -> None:
         self._items = tuple(items)

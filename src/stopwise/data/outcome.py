@@ -39,24 +39,59 @@ SCORED_MEAN, SCORED_SHARE = "scored_mean", "scored_share"
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """A score with what came with it, or the kind of failure.
+    """One call's result: a score with what came with it, or the kind of failure.
 
     Attributes
     ----------
     score
         None when the call failed.
-    response, tokens, cost
-        What the model said and what that used. A failed call may have them too. Give None or NaN
-        for tokens or a cost that you do not know. It reads as 0, and is marked in `metrics`.
-        A `ResponseText` brings its `tool_calls`, which are kept in `metrics` too.
+    response
+        What the model said. A `ResponseText` brings its tool calls, which `metrics` keeps too.
+    tokens, cost
+        What the call used, even if it failed. Give None or NaN for one that you do not know. It
+        reads as 0, and is marked in `metrics`.
     metrics
-        Further named values, which must fit in JSON.
+        Further named values, which must fit in JSON. True and False count as 1 and 0.
     failure
-        None, a transport fault (``timeout``, ``connection``, ``rate_limited``, ``server``,
-        ``malformed``), or why an answer has no score (``truncated``, ``filtered``, ``refused``,
-        ``empty``, ``tool_calls``, ``unreadable``, ``unscored``, ``error``, or a word of your own).
+        None, a kind from the table, or a word of your own. An outcome has a score or a failure.
     message
         Details of the failure.
+
+    Notes
+    -----
+    A failed call is never counted as a wrong answer. Only a request that was turned away is
+    retried, since asking again after any other failure would select on the answer.
+
+    ================= ============================================================================
+    Kind              What happened
+    ================= ============================================================================
+    ``rate_limited``  HTTP 429. It is retried.
+    ``server``        HTTP 503, 529 or Cloudflare's 521 to 523, which are retried. Or any other 5xx
+                      or 409, a 503 that tells of a time-out or of a gateway's fault, or a stream
+                      that ends in an error or without a finish reason.
+    ``connection``    No connection could be made, which is retried. Or it broke after the request
+                      was sent.
+    ``timeout``       No reply came in time, or HTTP 408.
+    ``malformed``     The body is not a chat completion, or is over 256 MB.
+    ``truncated``     The reply reached its token limit.
+    ``filtered``      The provider's filter stopped the prompt or the reply.
+    ``refused``       The API marks the reply as a refusal. One in plain words is graded.
+    ``empty``         The reply holds no text.
+    ``tool_calls``    The reply has tool calls that the grader does not read.
+    ``tools_ignored`` ``tool_choice`` demands a call, and none came.
+    ``rejected``      The server rejects this one prompt, say as too long, or has cut it.
+    ``unreadable``    A judge's verdict is missing, cut off or out of range, or a program printed
+                      no score.
+    ``error``         A function or a grader raised, or a program's exit status is not 0.
+    ``unscored``      A function or a grader returned None or NaN, or a replay has no score.
+    ``missing``       A harness or a batch gave no result for the item.
+    ``generation``    In ``hunt``, the generator made no question.
+    ``ungradable``    In ``generate``, a written question could not be asked or graded.
+    ================= ============================================================================
+
+    ``on_reply`` of `stopwise.scorers.Graded` can grade or score the five kinds from ``truncated``
+    to ``tool_calls`` instead. A wrong key, model name or option, or a lack of credit, fails no
+    call: it stops the run.
     """
 
     score: float | None = None

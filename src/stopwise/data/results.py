@@ -49,14 +49,15 @@ class Reading(NamedTuple):
 
 
 class Results:
-    """Rows of model, task, item and score, with variant, response, text and answer where known.
+    """Recorded scores, with a row for each model, task and item. Get one from `read_results`.
 
-    A null score means unscored, and repeated rows are repeats. Build one with `read_results`.
+    A null score means unscored, and repeated rows are repeats.
 
-    Attributes
+    Parameters
     ----------
     table
-        The rows as a Polars data frame, which always has those eight columns.
+        The rows as a Polars data frame. As an attribute it always has the columns ``model``,
+        ``task``, ``item``, ``score``, ``variant``, ``response``, ``text`` and ``answer``.
     source
         Where the rows came from, for messages.
     losses

@@ -75,8 +75,19 @@ def with_calls(text: str, calls: Iterable[ToolCall]) -> str:
 
 
 class ResponseText(str):
-    """A reply's text with its `tool_calls`. Graders get one, and a model may return one.
+    """A reply's text, as a string that also holds the tools that the model called.
 
+    A grader gets one as its response. Your own model reports its calls by returning one.
+
+    Parameters
+    ----------
+    text
+        What the model said.
+    tool_calls
+        Its calls: mappings with a ``name`` and ``arguments``, or those of OpenAI's SDK.
+
+    Examples
+    --------
     >>> ResponseText("On it.", [{"name": "add", "arguments": {"x": 1}}]).tool_calls
     (ToolCall(name='add', arguments='{"x": 1}'),)
     """
@@ -97,5 +108,11 @@ class ResponseText(str):
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls. Each has a ``name``, ``arguments`` and ``parsed``.
+
+        ``arguments`` is the text that the model wrote. ``parsed`` is that as a dictionary, or None
+        if it is not a JSON object. If a reply has calls and its grader does not read them, the call
+        fails as ``tool_calls``.
+        """
         self.calls_were_read = True
         return self._calls

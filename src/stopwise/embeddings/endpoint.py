@@ -19,12 +19,16 @@ from stopwise.scorers.providers import provider_named
 class Endpoint(CachedEmbedder):
     """A model behind an OpenAI-compatible ``/embeddings`` route.
 
+    It is sent the questions, and in ``predict`` the responses too. These requests do not count
+    toward a run's budget or its caps on tokens and cost.
+
     Parameters
     ----------
     model
         The model's name at the endpoint.
     provider, base_url, api_key_env, timeout, attempts, rate_limit
-        As for `stopwise.scorers.Endpoint`.
+        As for `stopwise.scorers.Endpoint`, and independent of the model's. Anthropic serves no
+        embeddings.
     max_characters
         Longer texts are cut to this length, as endpoints refuse what exceeds their context.
     batch_size

@@ -27,11 +27,12 @@ class Onnx(CachedEmbedder):
     ----------
     model
         A local folder, or a repository on the Hugging Face Hub, that holds ``tokenizer.json``
-        and ``model.onnx`` or ``onnx/model.onnx``.
+        and ``model.onnx`` or ``onnx/model.onnx``. A repository is downloaded once.
     max_tokens
         Longer texts are cut to this length.
     pooling
-        How token vectors become one: their ``"mean"``, or the first (``"cls"``).
+        How token vectors become one: their ``"mean"``, or the first (``"cls"``). The model's card
+        says which.
     cache
         Whether vectors are kept on disk.
     """

@@ -24,12 +24,14 @@ _COLUMNS = ("vector", "embedding")
 class Vectors(Embedder):
     """One vector for each item, found by ``(task, id)``, or by id where that is unambiguous.
 
+    Every item needs one. They cannot embed new text, so ``predict`` reads responses with `Hashed`.
+
     Parameters
     ----------
     source
         A mapping from an id, or a ``(task, id)`` pair, to a vector; a ``.npz`` file with the
         arrays ``id``, ``vector`` and optionally ``task``; or any items file with a ``vector``
-        or ``embedding`` column.
+        or ``embedding`` column, which in CSV holds text such as ``[0.1, 0.7]``.
 
     Examples
     --------

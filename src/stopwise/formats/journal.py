@@ -1,4 +1,4 @@
-"""The journal's format: JSON Lines, a header and then events. See docs/journal.md."""
+"""The journal's format: JSON Lines, a header and then events. See JOURNAL.md."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""How much is read before a file is refused. docs/inputs.md lists these limits."""
+"""How much is read before a file is refused. The package's docstring lists these limits."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,13 @@
-"""ProEval's wide table, in which ``label_MODEL`` is an error: 1 means wrong."""
+"""ProEval.
+
+:Give: ``NAME_predictions.csv``.
+:Model: One for each column ``label_MODEL``.
+:Task: ``NAME``.
+:Item id: ``index``.
+:Metrics: 1 − label.
+
+Its labels are errors, 1 for wrong, so they are turned into scores.
+"""
 
 import re
 from pathlib import PurePath

@@ -138,6 +138,20 @@ def read_items(
     sheet
         As in `read_results`.
 
+    Notes
+    -----
+    `stopwise.formats` lists the kinds of file and the usual names of columns.
+    `stopwise.formats.layouts` says how options, passages, images, tools and expected answers are
+    found.
+
+    Of a folder with splits, or a file with a ``split`` column, only `split` is read. A dataset with
+    a single split is read whatever its name. If ``"all"`` meets one id in several splits, the ids
+    become ``test/0``, ``dev/0`` and so on. Files without a header, or whose ids clash, each become
+    a task that is named after the file.
+
+    Rows that repeat earlier ones count as items, as they do in published scores, with a warning. A
+    file in which more than a quarter are repeats is refused.
+
     Examples
     --------
     >>> items = read_items([{"id": "007", "question": "2 + 2?", "answer": 4, "level": 1}])
@@ -180,7 +194,7 @@ def read_results(
     source
         A file, a folder, a pandas, Polars or Arrow table, a list of dicts, or a list of those.
         Tables may be long (model, item, score) or wide (a column for each model). Logs may come
-        from Inspect AI, lm-evaluation-harness, HELM and the other tools in docs/logs.md.
+        from Inspect AI, lm-evaluation-harness and the other tools of `stopwise.formats.logs`.
         ``"public:NAME"`` gives the public results of a named benchmark.
     metric
         The metric, scorer or column to read where there are several. Given a list, each task
@@ -200,6 +214,43 @@ def read_results(
         The split to read from HELM's logs.
     sheet
         The sheet to read from a workbook that has several.
+
+    Notes
+    -----
+    `stopwise.formats` lists the kinds of file and the usual names of columns.
+
+    **Scores** may be written in these ways:
+
+    - ``0.5``, ``0,5``, ``5e-1`` and ``50%`` are 0.5. So is partial, and ``P`` beside C or I.
+    - true, yes, pass, correct, right, C, T, Y and ✓ are 1. So is ``P`` beside F.
+    - false, no, fail, incorrect, wrong, I, F, N and ✗ are 0.
+    - An empty cell, ``-``, NA, n/a, NaN, null and None are unscored. In a wide table, that means
+      that the model was not asked.
+
+    ``85`` is 85, and a score less than a millionth above 1 is 1. Anything else is refused with its
+    row and column, as are ``1,250`` where no other cell shows a decimal comma, and a bare ``70``
+    among percentages. Without a usual name, a column is the score only if it says so, as ``f1``,
+    ``judge_score`` or cells of pass and fail do. Otherwise `metric` must name it.
+
+    **A long table** has a row for each score, and repeated rows are repeats.
+
+    - Without a model column it holds one model, named after the file. If an item then has several
+      rows, number them in a column such as ``trial`` or ``epoch``, or give ``{"model": ""}``.
+    - If a column such as ``metric`` or ``score_name`` names each row's metric, one is read for each
+      task. In Langfuse's export of scores, ``name`` is the metric and the trace is the item.
+    - A column such as ``checkpoint``, ``agent`` or ``temperature`` that varies on one item makes
+      different models of one name. So does any column of labels under each of which the items
+      recur, unless it names raters or trials.
+    - A column ``lower_is_better`` marks the rows of such tasks, and a replay follows it.
+
+    **A wide table** has a row for each question and a column of scores for each model.
+
+    - Columns of text, and those with names such as ``average``, ``difficulty``, ``price`` or
+      ``prompt_tokens``, are not taken for models, and a warning lists them. `models` chooses.
+    - Numbers beside a single ``response``, or with names such as ``f1`` and ``faithfulness``, are
+      one model's metrics, and `metric` chooses one.
+    - A table is not taken for wide if its columns are on different scales, seem to describe the
+      items, or hold nested records. ``columns={"score": ""}`` reads it as wide anyway.
 
     Examples
     --------

@@ -85,7 +85,7 @@ def read_templates(path: Path) -> Any:
     return templates
 
 
-# Spaces written in TOML or YAML. See docs/hunt.md.
+# Spaces written in TOML or YAML.
 
 SUFFIXES = (".toml", ".yaml", ".yml")
 VERSION = 1
@@ -95,7 +95,32 @@ _KINDS: dict[str, Any] = {kind.kind: kind for kind in (Choice, Levels, Integer, 
 
 
 def read_space(path: str | os.PathLike[str]) -> Space:
-    """Read a space of question templates from a TOML or YAML file."""
+    """Read a space of question templates from a TOML or YAML file.
+
+    Each parameter has a ``kind``: ``choice`` or ``levels`` with ``values``, or ``integer`` or
+    ``float`` with ``low``, ``high`` and optionally ``log``. Any may have a ``when``. That,
+    ``forbidden`` and ``complexity`` are as in `stopwise.spaces.Space`::
+
+        complexity = ["depth"]
+
+        [parameters]
+        kind = { kind = "choice", values = ["sums", "logic"] }
+        depth = { kind = "integer", low = 2, high = 10 }
+        digits = { kind = "integer", low = 1, high = 30, log = true, when = { kind = "sums" } }
+        noise = { kind = "float", low = 0.0, high = 1.0 }
+
+        [[forbidden]]
+        depth = { min = 8 }
+        digits = { min = 10 }
+
+    A YAML file has the same shape, and in it ``no``, ``010`` and ``1:30`` are text. Either file may
+    state its format with ``version = 1``.
+
+    Parameters
+    ----------
+    path
+        A file that ends in ``.toml``, ``.yaml`` or ``.yml``.
+    """
     try:
         return _space(_document(Path(path)))
     except InputError as error:

@@ -28,6 +28,8 @@ class InspectTask:
     One call is one epoch of one sample, with the task's own solver, scorers, sandbox and limits.
     Its epochs and their first reducer are the defaults of ``repeats`` and ``reduce``.
 
+    Give a verb its `items`, and a model from `scorer`. Ten samples are in flight by default.
+
     Parameters
     ----------
     task
@@ -48,6 +50,43 @@ class InspectTask:
     items
         The samples, with the task names and ids that they have in Inspect's logs. They count
         as in the task's headline metric, and come in the clusters of its standard error.
+
+    Notes
+    -----
+    **Ids.** A sample without an id is known by its place, so give ids to a dataset that is
+    shuffled. Choices that a task's file shuffles without a seed get one fixed order, so that a run
+    can resume. A ``Task`` that is already built is loaded only once: give its shuffle a seed.
+
+    **The figure** is the task's ``headline_metric`` for the chosen score, or else its first metric,
+    which is tried on made-up scores. A weighted mean of all samples, such as
+    ``grouped(..., all="groups")``, sets their weights, and a percentage is given as a fraction.
+    Anything else, such as F1, one group's mean or a metric that reads a score's metadata, is
+    refused before any call. ``weights="equal"`` measures the plain mean in either case. Inspect
+    does not say which way a score points, so give ``lower_is_better`` for a loss. The metadata that
+    ``stderr(cluster=KEY)`` names is the default of ``cluster`` over a population.
+
+    **Repeats.** A sample that is drawn again keeps its id and runs as a further epoch. The model
+    under test is never answered from Inspect's cache. The accuracy in the log that a run leaves is
+    that of the drawn samples, and is not an estimate of the task's.
+
+    **Errors.** A sample with an error, or without a number from the scorer, is a failed call and
+    never a zero, unless the task sets ``score_on_error``. One that meets a limit is scored as
+    Inspect scores it. A request that is turned away gets 5 retries. One that is cut off, a grader's
+    too, gets none, and its sample is a failed call.
+
+    **Stopping.** An outage, a refused key, a lack of credit or an unknown model stops the run, and
+    a resumed run asks those samples again. If a grader's model was the cause, they run on the
+    replies that were already paid for. On Ctrl-C, samples in flight get ten seconds to finish. A
+    resumed run repeats no finished sample, and writes a further log.
+
+    **Changes.** A run refuses to resume with other samples (their messages, images, files and
+    metadata included), arguments of the task or its solvers, scorers, generation settings or task
+    ``version``. It cannot see changes to the task's code: raise ``version`` for those.
+
+    **Limits.** A dataset that is a ``SampleSource``, and an ``executor``, are not supported. The
+    task's own ``early_stopping`` is switched off. The extra installs only the tested version of
+    Inspect, because loading a task needs some of its private functions. Inspect's ``mockllm``
+    downloads a tokenizer, so offline its every call fails.
     """
 
     def __init__(

@@ -43,7 +43,9 @@ _FOR_SPEED_ALONE = ("batch_size", "max_batch_size", "device", "num_concurrent", 
 class LmEvalTask:
     """Unchanged tasks of lm-evaluation-harness. Needs the ``lm-eval`` extra.
 
-    One call is one document, with the prompt that it has in a full run.
+    Give a verb its `items`, and a model from `scorer`. One call is one document. The verb's
+    ``concurrency`` is the size of a batch, 32 by default: larger ones use an accelerator better,
+    and stop a little later.
 
     Parameters
     ----------
@@ -61,6 +63,30 @@ class LmEvalTask:
     items
         The documents, with the task names and ids that they have in lm-eval's logs. They count
         as in their group's figure.
+
+    Notes
+    -----
+    **Prompts.** Each document gets the prompt that it has in a full run with lm-eval's default
+    seeds, few-shot examples included. For that, all of a task's prompts are built when it is first
+    drawn. A document that is drawn again is asked again, and never from a cache. A task's own
+    ``repeats`` belong to one call.
+
+    **The figure** must be a mean over documents, which is checked on made-up scores. Perplexity,
+    BLEU, F1 and their kin are refused. A metric has the name that lm-eval reports, such as
+    ``pass@1``; to learn it, the task scores one empty reply before the run. In a group with
+    ``weight_by_size: false`` each task has an equal share, and ``weights="equal"`` makes every
+    document count alike. A metric with ``higher_is_better: false`` sets ``lower_is_better``, and
+    tasks that point different ways are refused together.
+
+    **Errors.** An API's null content is a failed call, where lm-eval would score an empty answer.
+    So is a reply that is cut off while the API answers a short request. If the model raises
+    otherwise, or on Ctrl-C, the run stops. A resumed run asks that batch again, and no finished
+    one. It refuses other documents, few-shot examples, arguments or task settings.
+
+    **Limits.** Scores and responses are in the run's journal, and no lm-eval log is written.
+    lm-eval reports no tokens, so they and the cost cannot be capped. Several processes
+    (``accelerate launch``) and an ``executor`` are not supported. Two live models are both held in
+    memory.
     """
 
     def __init__(

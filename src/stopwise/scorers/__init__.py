@@ -1,4 +1,4 @@
-"""Ways to get a score for an item. The public names are listed in ``__init__.pyi``."""
+"""Models and graders: the ways to get a score for an item."""
 
 import lazy_loader as _lazy_loader
 

@@ -36,23 +36,43 @@ _TO_LEARN_THE_COST = 10
 class Batch(JobScorer):
     """Runs a harness once for each round, on a list of ids, and reads the logs that it leaves.
 
-    The run needs a folder (``run=``), in which each launch is kept. A trial that errored is a
-    failed call, and so is one that the program passed over. If it stops early, the rest is asked
-    again.
+    The run needs a folder (``run=``). Each launch is kept in its ``launches``, with the program's
+    output. The program must not return before its results are there. Have it write a row for every
+    trial that it began, since asking again for one that crashed would flatter the model.
 
     Parameters
     ----------
     command
         The program and its arguments: a list, or text that is split as a shell would split it.
         No shell runs it. ``{ids}`` stands for a file with an id on each line, and ``{out}`` for an
-        empty folder, in which to leave logs or a table that `read_results` can read.
+        empty folder, in which to leave logs or a table that `stopwise.read_results` can read.
         Without a command, ``stopwise ask`` and ``stopwise tell`` do this by hand.
     metric, columns
-        How to read the results, as in `read_results`.
+        How to read the results, as in `stopwise.read_results`.
     timeout
         Seconds after which a launch is stopped. By default there is no limit.
     name
-        The model's name. By default, the one in its logs, or else the command.
+        The model's name. By default a result has the one in the logs, or else the program's, with a
+        digest of any further arguments. As history, the run then goes by its whole command.
+
+    Notes
+    -----
+    What is taken from the logs:
+
+    - A trial that errored is a failed call, and is not asked again. But if eight or more errored
+      and none of their list has a score, they are asked again, as is one that Harbor says the key
+      or the service broke.
+    - A trial that was read before changes nothing, so logs can be given twice, or as they grow.
+    - A table's ``cost`` and ``tokens`` are counted, as is the usage in the logs of Harbor, Inspect
+      and tau2-bench.
+    - Trajectories, and other files without scores for the items, are passed over.
+
+    These are refused, with nothing taken or lost, and the message names the command that goes on:
+
+    - An id that was not asked, another result for one that has one, or several tries at one.
+      ``stopwise tell --only-asked`` passes over them, and takes the first try.
+    - Another model, setting or metric than in earlier logs. ``--same-model`` takes them.
+    - The log that the run replays, or a log of other items only.
     """
 
     # A preset for one harness is a subclass. It gives its fixed words as `command`, overrides

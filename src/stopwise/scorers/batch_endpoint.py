@@ -19,11 +19,12 @@ _QUOTED_ITEMS = 200
 
 
 class BatchEndpoint(JobScorer, Endpoint):
-    """An `Endpoint` that makes no request and needs no key. Its calls go out in batch files.
+    """An `Endpoint` whose calls go out as files for OpenAI's Batch API or vLLM's ``run-batch``.
 
-    The verb needs a ``run`` folder, and returns with the stop reason ``"waiting"``. The open
-    requests are then in that folder's ``requests``. Have each file run as a batch, put its output
-    and error files in the folder's ``results``, and call the verb again.
+    It makes no request and needs no key. The verb needs a ``run`` folder, and returns with the stop
+    reason ``"waiting"``. The open requests are then in that folder's ``requests``. Have each file
+    run as a batch, put its output and error files in the folder's ``results``, and call the verb
+    again. No process need live in between.
 
     Parameters
     ----------
@@ -34,6 +35,24 @@ class BatchEndpoint(JobScorer, Endpoint):
         taken off them. By default, the provider's list prices for a batch.
     by_hand
         Leave the files to ``stopwise ask`` and ``stopwise tell``, in a run that a command began.
+
+    Notes
+    -----
+    Results may come in any order, in part, or twice. Give the error file too, or its requests go
+    out again. Each line is taken as follows:
+
+    - A reply is graded. One that is truncated, filtered, refused or empty means what it does live.
+    - A request that expired, was cancelled, or met a rate limit or an overload goes out again. So
+      does one that met a fault of the key, the credit, the model's name or an option.
+    - A prompt that is filtered or too long is a failed call. If over a quarter of the batch is too
+      long, that holds only once the batch has a reply.
+    - A time-out, a server's error or a rejection for no known reason is a failed call, except in an
+      outage: when no request of the batch was answered, or more failed in a row than chance
+      explains. Those go out again, as do rejections that are over a quarter of the batch.
+    - Of two replies to one request, the first stands.
+    - A line of another run, a request, or a line that is cut off refuses the files.
+
+    If all requests are rejected, nothing is taken, and the error has the server's words.
     """
 
     takes_rounds = True

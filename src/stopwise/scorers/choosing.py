@@ -58,8 +58,28 @@ _CHOSEN: WeakKeyDictionary[Items, ChosenGrader] = WeakKeyDictionary()
 
 
 def grader_for(items: Sequence[Item]) -> Grader:
-    """Choose a grader from the items' answers, task by task, or refuse if none is sure to suit.
+    """Choose the built-in grader that suits the items' answers, task by task.
 
+    - Tool calls: `tool_call`.
+    - Letters, or items with options: `choice`.
+    - Numbers, or worked solutions that end in one: `number`.
+    - Numbers and LaTeX expressions: `math`.
+    - Python literals, such as lists and quoted strings: `literal`.
+    - Yes and no, or up to 20 labels with four items or more for each: `Label`.
+
+    Parameters
+    ----------
+    items
+        The questions, with their expected answers.
+
+    Raises
+    ------
+    InputError
+        If no grader is sure to suit: for free text, bare symbols, mixed kinds, or class codes such
+        as 0 and 1.
+
+    Examples
+    --------
     >>> grader_for([Item("q", text="2 + 2?", answer="4")]).__name__
     'number'
     """

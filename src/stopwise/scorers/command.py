@@ -40,18 +40,28 @@ _OUTCOME_TYPES: dict[str, Any] = {
 
 
 class Command(Scorer):
-    """Runs a program once for each item, with no shell.
+    """A program that is started once for each item, with no shell.
 
-    The program reads the item as JSON on standard input. The last line that it prints is a score,
-    or a JSON object with fields of `Outcome`. An exit status other than 0 is a failed call.
-    Only the last 4 MB that it prints are read.
+    It reads one line of JSON on standard input::
+
+        {"id": "q1", "task": "sums", "text": "2 + 2?", "answer": "4", "variant": null, "fields": {}}
+
+    A configuration in ``hunt`` comes as ``{"config": {...}, "seed": 7}``. The last line that it
+    prints is a number, or a JSON object with ``score`` or ``failure`` and any of ``response``,
+    ``tokens``, ``cost``, ``metrics`` and ``message``, as in `stopwise.Outcome`. Other names are
+    kept as metrics. Only the last 4 MB are read.
+
+    An exit status other than 0 is a failed call. If the last line on standard error then tells of
+    a time-out, a broken connection or a server's error, it counts as a request that was cut off.
 
     Parameters
     ----------
     command
-        The program and its arguments: a list, or text that is split as a shell would split it.
+        The program and its arguments: a list, or text that is split as a shell would split it. The
+        journal stores it, so pass keys through the environment.
     text
-        What the program prints is a response, not a score.
+        All that the program prints is a response, for `Graded`. For an item that was read from a
+        file, its input then also has the ``messages`` that `messages_of` gives.
     timeout
         Seconds after which the program and its children are killed, and the call fails.
     name

@@ -94,11 +94,10 @@ Fetch = Callable[[Callable[[Any], Outcome]], Outcome]
 
 
 class Endpoint(Scorer):
-    """A chat model that answers an item with text. Wrap it in `Graded` to get scores.
+    """A chat model behind an OpenAI-compatible API, which answers an item with text.
 
-    Only a request that was turned away is retried. One that was cut off, and a truncated,
-    filtered, refused or empty reply, is a failed call of that kind. A wrong key, model name or
-    option raises `StopwiseError`.
+    It serves as a judge, a writer or a paraphraser. As the model under test, wrap it in `Graded`,
+    or the verb gives it the grader that `grader_for` chooses.
 
     Its metrics are ``latency`` (the seconds of the request that was answered), ``tokens``, ``cost``
     (if it has prices) and ``refused`` (1 if the API reports a refusal or a content filter).
@@ -108,16 +107,20 @@ class Endpoint(Scorer):
     model
         The name that the server knows the model by.
     provider
-        ``openai``, ``anthropic``, ``gemini``, ``openrouter`` or ``ollama``.
+        ``openai``, ``anthropic``, ``gemini``, ``openrouter`` or ``ollama``. It sets the default
+        address and key. A sampling option that the provider is known to ignore is refused.
     base_url
-        By default the provider's, or that in ``OPENAI_BASE_URL`` or ``OLLAMA_HOST``.
+        The server. By default the provider's, or that in ``OPENAI_BASE_URL`` or ``OLLAMA_HOST``.
+        A URL with a password or a query is refused.
     api_key_env
         The environment variable that holds the key. By default the provider's own, whose key goes
-        only to the provider and to loopback. An empty name sends no key.
+        only to the provider, to ``OPENAI_BASE_URL`` for ``openai``, and to loopback. An empty name
+        sends no key.
     system, prompt
-        Templates in which ``{name}`` is a field of the item. The default prompt is the item's
-        whole question, as `messages_of` gives it, and ``{full_question}`` stands for that.
-        With a built-in grader, the default prompt also asks for a last line "Answer: ...".
+        Templates in which ``{name}`` is a field of the item, and ``{{name}}`` is literal. The
+        default prompt is the item's whole question, as `messages_of` gives it, and
+        ``{full_question}`` stands for that. With a built-in grader, the default prompt also asks
+        for a last line "Answer: ...".
     sampling
         Further fields of the request, such as ``{"temperature": 0, "max_tokens": 256}``.
     prices
@@ -126,13 +129,43 @@ class Endpoint(Scorer):
     timeout
         The seconds that a request may take, to the end of its reply.
     stream
-        Ask for the reply in chunks, since gateways cut a request that stays silent.
+        Ask for the reply in chunks, since gateways cut a request that stays silent. Turn it off if
+        a server's streams hold no token counts or no finish reason.
     attempts
         The most requests for one call, the first included.
     rate_limit
-        The most requests a minute from one process, retries included.
+        The most requests a minute from one process, evenly spaced, retries included.
     name
         The model's name in journals and history, if it should differ from `model`.
+
+    Notes
+    -----
+    **Retries.** Only a request that was turned away is retried; `stopwise.Outcome` lists the kinds
+    of failure. The first wait is up to half a second, and waits double to at most a minute. After
+    HTTP 429 they grow faster, so that the default attempts outlast a limit per minute. They are at
+    least as long as the server asks, in ``Retry-After`` or in the error's text. If it asks for over
+    five minutes, the call is left to be asked later. Retries do not count toward the budget.
+
+    **A refused request** is followed by a short test ("Reply with OK.") with the same options, and
+    with a system prompt, an image or a tool if it had any. If the test is answered, that one prompt
+    is a failed call. If not, these other forms are tried, and the first that works is kept:
+
+    - ``/responses`` with ``store: false``, if the server points to the Responses API or has no chat
+      completions. Messages, images, tools, the token limit, ``reasoning_effort``, ``verbosity`` and
+      ``response_format`` are mapped, and other fields are sent as they are.
+    - ``max_completion_tokens`` for the token limit, if the server asks for it, as Azure does.
+      Otherwise only OpenAI gets that name, and others get ``max_tokens``.
+    - No ``stream_options``, or no streaming, if the server refuses them.
+
+    If none works, or every real prompt is rejected, `stopwise.StopwiseError` is raised with the
+    server's words, as it is for a wrong key or model name. A wrong option that the server answers
+    with HTTP 500 looks like an outage. Tests count toward tokens and cost once the model has
+    answered a prompt.
+
+    **A cut prompt.** Some servers, such as Ollama, cut a long prompt and answer all the same. The
+    call fails as ``rejected`` if the server reports under 0.6 tokens for each word, or under one
+    where its count is the size of a context, such as 4,096. A smaller cut, or a count below 500,
+    goes unnoticed, so give the server a context that holds your longest prompt.
     """
 
     concurrency = 16

@@ -1,8 +1,17 @@
-"""Graders: functions of an item and a response that give 1 for a right answer and 0 otherwise.
+r"""The built-in graders: functions of an item and a response that give 1 if it is right, else 0.
 
-A full reply in which no answer can be found is wrong. Of several acceptable answers, any is right.
-An item without a usable expected answer raises `InputError`, whatever the response. A reasoning
-block is ignored.
+Of several acceptable answers, any is right. A complete reply in which no answer is found is wrong.
+An item without a usable expected answer raises `InputError`, whatever the response.
+
+**Reasoning is not graded.** That covers blocks such as ``<think>``, ``<thought>`` and ``[THINK]``,
+also unopened or unclosed, and the channels of gpt-oss and Gemma. If a server strips Gemma's special
+tokens, nothing marks the end of its thoughts, and only the last paragraph is read.
+
+**The stated answer.** A JSON field ``answer`` or an ``<answer>`` tag comes first. Otherwise it is
+the last of ``\boxed{}``, ``#### 42``, a heading such as "Final Answer", and phrases such as "the
+answer is" or "Answer:", in about twenty languages. So a model that corrects itself is graded on its
+last word. A further "Question:" that a base model goes on to write is ignored. Where a reply states
+no answer, each grader guesses in its own way, and the result counts that grade in ``guessed``.
 """
 
 import re
@@ -49,8 +58,21 @@ _VERIFIER = MathVerifier()
 
 
 def exact(item: Item, response: str) -> float:
-    """The response, or its stated answer, is the answer, but for case, punctuation and articles.
+    """Give 1 if the response, or the answer that it states, is the expected text.
 
+    As in SQuAD's metric, case, punctuation and English articles are ignored. So are typography, and
+    Latin accents that one side leaves out. Signs, decimal points and symbols count, as in ``-1.5``
+    and ``C++``, and so does all punctuation in an answer without words, such as ``3:4``.
+
+    Parameters
+    ----------
+    item
+        The question, with its expected answer.
+    response
+        What the model said.
+
+    Examples
+    --------
     >>> exact(Item("q", answer="Paris"), " paris.")
     1.0
     """
@@ -60,10 +82,21 @@ def exact(item: Item, response: str) -> float:
 
 
 def contains(item: Item, response: str) -> float:
-    """The answer stands in the stated answer, or else in the response, as `exact` compares them.
+    """Give 1 if the expected text occurs in the stated answer, or without one in the response.
 
-    It does not count inside a longer word or number, or where it only repeats the question.
+    Texts are compared as in `exact`, and a match inside a longer word or number does not count.
+    If the question itself names the answer, as in "Oslo or Bern?", the reply must open with it or
+    name no alternative. Otherwise this grader is lenient: a list of several guesses passes.
 
+    Parameters
+    ----------
+    item
+        The question, with its expected answer.
+    response
+        What the model said.
+
+    Examples
+    --------
     >>> contains(Item("q", answer="4"), "It is 42.")
     0.0
     """
@@ -73,11 +106,28 @@ def contains(item: Item, response: str) -> float:
 
 
 def number(item: Item, response: str) -> float:
-    r"""The response's final number is the answer: exactly if that is whole, else to a millionth.
+    r"""Give 1 if the final number is the answer: exactly if that is whole, else to a millionth.
 
-    The final number is the one marked as the answer, as by ``\boxed{}``, a JSON field or "answer
-    is", or else the likeliest in its prose. An expression is not a number.
+    The final number is the stated answer, as in ``\boxed{}``, a JSON field or "the answer is".
+    Without one, it is taken from the last sentence with a number, unless the reply opens with its
+    answer or an earlier conclusion repeats the question's words. Within a sentence, a bold number,
+    the result of an equation, and a number that the question did not give are preferred.
 
+    - Thousands separators, decimal commas, fractions, mixed numbers, powers, scientific notation
+      and English words up to ninety-nine are read.
+    - Units are ignored. ``25%`` matches 25 and 0.25, and ``1.5 million`` matches 1.5 and 1,500,000.
+    - ``70.000`` is seventy thousand only in a reply whose language writes numbers so.
+    - An expression (``3\sqrt{2}``, ``2 + 3``), a tuple or a hedge ("5 or 6") is not a number.
+
+    Parameters
+    ----------
+    item
+        The question, with its expected answer.
+    response
+        What the model said.
+
+    Examples
+    --------
     >>> number(Item("q", answer="1200"), "The answer is $1,200 for 3 days.")
     1.0
     """
@@ -87,11 +137,23 @@ def number(item: Item, response: str) -> float:
 
 
 def choice(item: Item, response: str) -> float:
-    """The response picks the right option, and no other.
+    """Give 1 if the response picks the right option, by its letter or its text, and no other.
 
-    The answer is a letter or, for an item with a list of ``choices`` or ``options``, an option's
-    text or its position from 0. Where the item's text numbers the options, it is that number.
+    Without a stated answer, the pick is a first or last line that is only an option, the option
+    that is called correct, or the one that the opening or the last sentence names without denying
+    it. "B or C" picks nothing. An option that is listed twice is right in both places.
 
+    Parameters
+    ----------
+    item
+        The question. Its answer is a letter or, if it has options, an option's text or position
+        from 0. Where its text numbers the options, the answer is that number. An answer that could
+        mean two options is refused.
+    response
+        What the model said.
+
+    Examples
+    --------
     >>> choice(Item("q", answer="B"), "A tricky one. The answer is (B).")
     1.0
     """
@@ -104,9 +166,17 @@ def choice(item: Item, response: str) -> float:
 
 
 def math(item: Item, response: str) -> float | Outcome:
-    """The response's final expression is mathematically equal to the answer.
+    """Give 1 if the response's final expression is mathematically equal to the answer.
 
-    It needs the ``math`` extra. A comparison that takes too long is a failed call.
+    It needs the ``math`` extra, which brings math-verify. Expressions are read as LaTeX, never as
+    Python, in a separate process. Reading or comparing that takes too long is a failed call.
+
+    Parameters
+    ----------
+    item
+        The question, with its expected answer.
+    response
+        What the model said.
     """
     _VERIFIER.check_installed()
     wanted = [expected_expression(answer) for answer in expected_answers(item)]
@@ -120,8 +190,19 @@ def math(item: Item, response: str) -> float | Outcome:
 
 
 def literal(item: Item, response: str) -> float:
-    """The response's final answer is a Python literal that equals the answer.
+    """Give 1 if the response's final answer is a Python literal that equals the expected one.
 
+    The two are compared as values. No code is run.
+
+    Parameters
+    ----------
+    item
+        The question, with its expected answer.
+    response
+        What the model said.
+
+    Examples
+    --------
     >>> literal(Item("q", answer="{'a': (1, 2)}"), 'Answer: {"a": (1,2)}')
     1.0
     """
@@ -135,10 +216,26 @@ def literal(item: Item, response: str) -> float:
 
 
 def tool_call(item: Item, response: str) -> float:
-    """The response makes the expected calls, in any order, and no other.
+    """Give 1 if the response makes the expected tool calls, in any order, and no other.
 
-    Arguments are compared as JSON values. In a plain string, the calls are read from the text.
+    The reply's text is ignored. Arguments are compared as JSON: the order of keys does not matter,
+    and 1 is 1.0 but neither ``true`` nor ``"1"``. An argument that is expected to be ``null`` may
+    be left out. Arguments that are not valid JSON are wrong, unless the reply was cut off, which is
+    a failed call.
 
+    Where the expected calls are in BFCL's form, strings are compared as BFCL does: without case,
+    spaces and ``,./-_*^``. Its checks of types are not made, so scores may differ from its own.
+
+    Parameters
+    ----------
+    item
+        The question, with its expected calls in a form that `stopwise.formats.layouts` lists.
+    response
+        A `ResponseText`. If the model was not sent tools as such, or this is a plain string, the
+        calls are read from the text: JSON in ``<tool_call>`` tags, in a code fence, or at the end.
+
+    Examples
+    --------
     >>> tool_call(Item("q", answer="add(x=1)"), '{"name": "add", "arguments": {"x": 1.0}}')
     1.0
     """
@@ -147,8 +244,20 @@ def tool_call(item: Item, response: str) -> float:
 
 
 class Label:
-    """Grades by which one of a few labels the response gives. Yes is true, and no is false.
+    """A grader that gives 1 if the response gives the right one of a few labels, and no other.
 
+    Parameters
+    ----------
+    labels
+        Every label that an item may have as its answer. "Yes" counts as "true" and "no" as "false".
+
+    Attributes
+    ----------
+    names
+        The labels, as an endpoint's default prompt lists them.
+
+    Examples
+    --------
     >>> Label(["yes", "no"])(Item("q", answer="no"), "No, though many would say yes.")
     1.0
     """
@@ -185,11 +294,16 @@ class Label:
 
 
 class Regex:
-    r"""Grades by a regular expression.
+    r"""A grader that reads the response with a regular expression. Reasoning is left out first.
 
-    With a group, what the first group captures in the last match must be the answer, as in
-    `exact`. Without one, the response is right if the expression matches anywhere.
+    Parameters
+    ----------
+    pattern
+        With a group, what the first group captures in the last match must be the answer, as `exact`
+        compares them. Without one, the response is right if the pattern matches anywhere.
 
+    Examples
+    --------
     >>> Regex(r"Result: (\w+)")(Item("q", answer="yes"), "Result: no. Result: YES")
     1.0
     """

@@ -16,6 +16,13 @@ def messages_of(item: Any) -> list[dict[str, Any]]:
     They hold its passage, lettered options, earlier messages and images, wherever its file
     keeps them. Use it in your own function, so that the model sees what the graders assume.
 
+    Parameters
+    ----------
+    item
+        An item, as `stopwise.read_items` gives it.
+
+    Examples
+    --------
     >>> from stopwise import read_items
     >>> [item] = read_items([{"question": "2 + 2?", "A": 3, "B": 4, "answer": "B"}])
     >>> messages_of(item)[0]["content"].splitlines()
@@ -27,6 +34,15 @@ def messages_of(item: Any) -> list[dict[str, Any]]:
 def tools_of(item: Any) -> dict[str, Any]:
     """Return the ``tools``, ``tool_choice`` and ``parallel_tool_calls`` that `Endpoint` sends.
 
+    They come as fields of a chat request. An item without tools gives none.
+
+    Parameters
+    ----------
+    item
+        An item, as `stopwise.read_items` gives it.
+
+    Examples
+    --------
     >>> from stopwise import Item
     >>> tools_of(Item("q", fields={"tools": '[{"name": "clock", "description": "The time."}]'}))
     {'tools': [{'type': 'function', 'function': {'name': 'clock', 'description': 'The time.'}}]}

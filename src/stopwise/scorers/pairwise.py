@@ -33,18 +33,27 @@ _SCORE_OF_A = {"A": 1.0, "TIE": 0.5, "B": 0.0}
 class PairwiseJudge(Judge):
     """A grader that gives 1 for a win over a baseline's response, 0.5 for a tie and 0 for a loss.
 
-    A fair coin decides in each call which response is shown first, so the mean is the win rate
-    averaged over both orders. In a run, the coin follows from the seed. Equal responses tie
-    without a request. A verdict that cannot be read is a failed call.
+    The mean score is a win rate. Equal responses tie without a request to the judge, and a reply
+    without a verdict is a failed call.
+
+    A fair coin decides in each call which response is shown first. A judge's liking for one
+    position therefore favours neither side, though it pulls the rate toward 50%. Its liking for
+    long responses, or for its own, is not corrected.
+
+    In a run the coin follows from the seed, and the order is kept as the metric ``shown_as``. With
+    ``over="run"`` the interval is about one full run, with one toss for each item. For the rate of
+    stored responses over both orders, give ``over="population"``.
 
     Parameters
     ----------
     model
-        As for `Judge`.
+        As for `Judge`. It also sees the expected answer, unless that is the baseline's text.
     baseline
-        The field of the items that holds the baseline's responses.
+        The column of the items that holds the baseline's responses. Every item needs one. It is not
+        sent to the model under test. A column that was read as the answer is named ``"answer"``.
     rubric
-        What makes a response the better one. ``{name}`` is a field of the item.
+        What makes a response the better one. ``{name}`` is a field of the item. By default, the one
+        that answers the question better: correct, helpful and clear.
 
     Examples
     --------

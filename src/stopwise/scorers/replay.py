@@ -40,14 +40,23 @@ _TOO_ORDERLY = 1e-6
 
 
 class Replay(Scorer):
-    """Answers with one model's recorded results on `items`. Repeats are averaged.
+    """A model that answers with recorded results, and makes no call.
 
-    In a run with ``repeats`` or ``reduce``, an item's rows are its attempts, in their order. If
-    items were retried according to their scores, a mean takes each one's first row alone.
+    Repeated rows are averaged. In a run with ``repeats`` or ``reduce``, an item's rows are its
+    attempts, in their order. If items were retried according to their scores, a mean takes each
+    one's first row alone. An item with an unscored repeat is a failed call, and a failure score
+    stands in for those repeats alone.
 
-    An item with an unscored repeat is a failed call. A failure score stands in for those repeats
-    alone. `model` may be left out when the results hold only one. `results` and `items` are
-    whatever `read_results` and `read_items` take.
+    A stopwise run can be replayed only if it asked every item or a plain random sample of them.
+
+    Parameters
+    ----------
+    results
+        Anything that `read_results` takes.
+    items
+        Anything that `read_items` takes.
+    model
+        The model's name in the results. It may be left out when they hold only one.
     """
 
     is_fixed = True

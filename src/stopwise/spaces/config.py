@@ -7,8 +7,10 @@ from typing import Any
 class Config(Mapping[str, Any]):
     """The values of a space's active parameters, with the seed of one question.
 
-    Attributes
+    Parameters
     ----------
+    values
+        Each active parameter's value, by name. The configuration is a mapping of these.
     seed
         A whole number below 2³¹, drawn afresh for each call. Make the question from it. It is
         not one of the keys, and configurations that differ only in it are equal.

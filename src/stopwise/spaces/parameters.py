@@ -100,14 +100,30 @@ class _Listed(Parameter):
 
 
 class Choice(_Listed):
-    """One of several values that have no order, such as ``Choice(["sums", "logic"])``."""
+    """One of several values that have no order, such as ``Choice(["sums", "logic"])``.
+
+    Parameters
+    ----------
+    values
+        Text, finite numbers, True, False or None, each once.
+    when
+        A condition on earlier parameters. Where it does not hold, a configuration lacks this key.
+    """
 
     kind = "choice"
     ordered = False
 
 
 class Levels(_Listed):
-    """One of several values in order, such as ``Levels(["short", "medium", "long"])``."""
+    """One of several values in order, such as ``Levels(["short", "medium", "long"])``.
+
+    Parameters
+    ----------
+    values
+        Text, finite numbers, True, False or None, each once.
+    when
+        A condition on earlier parameters. Where it does not hold, a configuration lacks this key.
+    """
 
     kind = "levels"
 
@@ -147,7 +163,17 @@ class _Number(Parameter):
 
 
 class Integer(_Number):
-    """A whole number from `low` to `high` inclusive. With `log`, small ones come more often."""
+    """A whole number in a range.
+
+    Parameters
+    ----------
+    low, high
+        The ends, which are both included.
+    log
+        Draw on a logarithmic scale, so that small numbers come more often. `low` must be above 0.
+    when
+        A condition on earlier parameters. Where it does not hold, a configuration lacks this key.
+    """
 
     kind = "integer"
     _half_step = 0.5
@@ -169,7 +195,17 @@ class Integer(_Number):
 
 
 class Float(_Number):
-    """A number from `low` to `high`. With `log`, its logarithm is uniform."""
+    """A real number in a range.
+
+    Parameters
+    ----------
+    low, high
+        The ends.
+    log
+        Draw its logarithm uniformly. `low` must be above 0.
+    when
+        A condition on earlier parameters. Where it does not hold, a configuration lacks this key.
+    """
 
     kind = "float"
     _half_step = 0.0

@@ -151,7 +151,15 @@ class Space:
         return MappingProxyType(self._parameters)
 
     def sample(self, count: int, *, rng: int | np.random.Generator | None = None) -> list[Config]:
-        """Draw allowed configurations at random, each with a seed of its own."""
+        """Draw allowed configurations at random, each with a seed of its own.
+
+        Parameters
+        ----------
+        count
+            How many. The same values may come twice.
+        rng
+            A seed or a NumPy generator.
+        """
         generator = np.random.default_rng(rng)
         points = self.sample_points(count, generator)
         return [Config(self.values_at(point), seed=new_seed(generator)) for point in points]

@@ -41,6 +41,8 @@ class Benchmark:
         The name that `get` and the command line know it by.
     space
         Its configurations, with their complexity.
+    write
+        What `generate` uses: a function from a configuration and a ``random.Random`` to a question.
     grade
         A function of an item and a response: 1 for a right answer, otherwise 0.
     """
@@ -54,7 +56,13 @@ class Benchmark:
         return f"<Benchmark {self.name}: {', '.join(self.space.parameters)}>"
 
     def generate(self, config: Config) -> Item:
-        """Return the question of a configuration. It depends only on that and on its seed."""
+        """Return the `Item` of a configuration. It depends only on that and on its seed.
+
+        Parameters
+        ----------
+        config
+            A configuration of `space`, as ``space.sample`` gives them.
+        """
         if not isinstance(config, Config):
             raise InputError("Give a configuration with its seed: Config({...}, seed=N).")
         try:
@@ -73,9 +81,16 @@ class Benchmark:
     def items(
         self, count: int, *, where: Mapping[str, Any] | None = None, rng: Rng = None
     ) -> Items:
-        """Generate `count` questions from random configurations.
+        """Generate questions from random configurations.
 
-        `where` holds some parameters to a value, or to one of a list or range of values.
+        Parameters
+        ----------
+        count
+            How many.
+        where
+            Holds some parameters to a value, or to one of a list or range of values.
+        rng
+            A seed or a NumPy generator. The same seed gives the same questions.
 
         Examples
         --------

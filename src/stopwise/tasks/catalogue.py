@@ -52,11 +52,15 @@ _BENCHMARKS = {
 }
 
 NAMES = tuple(_BENCHMARKS)
-"""The names that `get` takes, besides ``reasoning-gym:NAME``."""
 
 
 def get(name: str) -> Benchmark:
-    """Return a built-in benchmark: one of `NAMES`, or ``reasoning-gym:NAME``.
+    """Return a built-in benchmark.
+
+    Parameters
+    ----------
+    name
+        One of `NAMES`, or ``reasoning-gym:NAME``.
 
     Examples
     --------
@@ -74,12 +78,21 @@ def get(name: str) -> Benchmark:
 
 
 def is_generated(item: Item) -> bool:
-    """Whether an item comes from a built-in benchmark, so that `grade` can grade it."""
+    """Say whether an item comes from a built-in benchmark, so that `grade` can grade it.
+
+    Parameters
+    ----------
+    item
+        Any item. A generated one is known by its columns ``benchmark`` and ``seed``.
+    """
     return _is_name(item.fields.get("benchmark")) and "seed" in item.fields
 
 
 class _AnyBuiltIn(Checkable):
-    """Grades a response to any built-in benchmark's item, also one read back from a file."""
+    """``grade(item, response)`` gives 1 or 0 for a response to any built-in benchmark's item.
+
+    The item may have been read back from a file. Any other item raises `InputError`.
+    """
 
     def __call__(self, item: Item, response: str) -> float:
         self.check_items([item])
@@ -99,6 +112,7 @@ class _AnyBuiltIn(Checkable):
 
 
 grade = _AnyBuiltIn()
+"""The grader for any built-in benchmark: ``grade(item, response)`` gives 1 or 0."""
 
 
 def _is_name(name: object) -> bool:

@@ -1,4 +1,12 @@
-"""One reader for each harness's logs. A new format is a module that fits `Reader`, listed here."""
+"""The logs of other tools that are read as results. None of those tools need be installed.
+
+Formats are recognised by their content. Each has a module in ``READERS``, which says what it gives.
+Two more are plain tables: ProEval's (`stopwise.formats.proeval`), and a result of ragas.
+
+In a table of ragas, the file names the model, a digest of the question is the id, and each metric
+has a column. An empty cell is a failed judgment, and is unscored, as in ragas's own mean. Lower is
+better for ``noise_sensitivity``.
+"""
 
 from stopwise.formats.logs import (
     alpaca_eval,

@@ -1,4 +1,13 @@
-"""AlpacaEval: the annotations, in which the first output is the baseline's."""
+"""AlpacaEval.
+
+:Give: ``annotations.json``, in which the first output is the baseline's.
+:Model: ``generator_2``.
+:Task: The dataset.
+:Item id: A digest of the instruction.
+:Metrics: ``win_rate``.
+
+The win rate is the plain one. The length-controlled one is not a mean of the items' scores.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

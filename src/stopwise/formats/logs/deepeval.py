@@ -1,4 +1,14 @@
-"""deepeval: a saved test run."""
+"""deepeval.
+
+:Give: A saved test run, or the ``.deepeval`` folder.
+:Model: The hyperparameter ``model``, or else the file's name.
+:Task: The dataset's alias.
+:Item id: A digest of the input.
+:Metrics: ``success``, which is the default, and each metric.
+
+A case that failed only because its judge broke is unscored. Lower is better for a metric that
+passes below its threshold.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

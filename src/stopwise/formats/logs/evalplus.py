@@ -1,4 +1,13 @@
-"""EvalPlus: the ``eval_results.json`` of HumanEval+ or MBPP+."""
+"""EvalPlus.
+
+:Give: ``NAME_eval_results.json``.
+:Model: ``NAME``.
+:Task: ``HumanEval`` or ``Mbpp``.
+:Item id: The problem's id.
+:Metrics: ``base`` and ``plus``.
+
+``plus`` needs the base tests to pass too. Samples are repeats, so the mean is pass@1.
+"""
 
 from collections.abc import Iterator
 from itertools import zip_longest

@@ -1,4 +1,11 @@
-"""Every Eval Ever: JSON Lines of instances, beside an optional file of aggregates."""
+"""Every Eval Ever.
+
+:Give: The JSON Lines of instances, with or without the file of aggregates beside it.
+:Model: ``model_id``.
+:Task: ``evaluation_name``, without a filter.
+:Item id: ``sample_id``.
+:Metrics: Each result of the evaluation.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,16 @@
-"""Harbor: a job's ``result.json``, and one for each trial in the folders beside it."""
+"""Harbor.
+
+:Give: A job's folder, or its ``result.json``.
+:Model: ``AGENT/MODEL``.
+:Task: The dataset.
+:Item id: The task's name, without its organisation.
+:Metrics: Each reward.
+
+A trial is unscored if the model's service, the sandbox or the verifier failed, or ``reward_valid``
+is false. An agent that timed out or crashed keeps its reward, and gets 0 if Harbor then ran no
+verifier. A job's file cuts the names of tasks to 32 characters, so keep the trials' folders beside
+it.
+"""
 
 import math
 import re

@@ -1,4 +1,13 @@
-"""HELM: one folder for each model and scenario, whose files have fixed names."""
+"""HELM.
+
+:Give: A run's folder, of one model and scenario.
+:Model: The adapter's model.
+:Task: The run's name, without the model and its arguments.
+:Item id: The instance's id.
+:Metrics: Each per-instance statistic but counts, costs and times.
+
+One split is read: ``test``, unless you name another. Perturbed instances are skipped.
+"""
 
 import re
 from collections import Counter

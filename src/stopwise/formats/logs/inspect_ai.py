@@ -1,4 +1,17 @@
-"""Inspect AI: ``.eval`` archives, JSON logs, and the manifests of an eval set."""
+"""Inspect AI.
+
+:Give: A ``.eval`` or JSON log, or an ``eval_set`` folder.
+:Model: The log's model.
+:Task: Its name, without the package.
+:Item id: The sample's id.
+:Metrics: ``SCORER``, or ``SCORER.KEY`` for a dictionary.
+
+C, P, I and N are 1, 0.5, 0 and 0. Other text that is not a number, yes, no, true or false is left
+unscored, where Inspect would count 0. A run that was cut off gives the samples that it has. Samples
+that a retry copied from an earlier log count once. An errored sample keeps its score only under
+``score_on_error``, and one whose judge gave no grade is unscored. A log whose task reports no mean,
+but F1 or the like, is refused unless you name its scorer as the metric.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,13 @@
-"""lighteval: ``details/MODEL/TIME/details_TASK_TIME.parquet``, beside ``results/MODEL``."""
+"""lighteval.
+
+:Give: The output folder, or a file of ``--save-details``.
+:Model: ``model_name``, or else its folder.
+:Task: Its name, without the number of shots.
+:Item id: The document's id, or else a digest of its question.
+:Metrics: Each metric that is a number.
+
+The files are ``details/MODEL/TIME/details_TASK_TIME.parquet``, beside ``results/MODEL``.
+"""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,16 @@
-"""lm-evaluation-harness: a file of samples for each task, beside one file of results."""
+"""lm-evaluation-harness.
+
+:Give: The output of ``--log_samples``: a file of samples for each task, beside one file of results.
+:Model: ``model_name``, with ``@REVISION`` if that is not ``main``.
+:Task: The subtask.
+:Item id: ``doc_id``.
+:Metrics: ``METRIC``, or ``METRIC,FILTER``.
+
+Samples are paired with their results file by the time in their names. Without that file, the folder
+names the model. The text is the document's question field with any passage that the prompt shows,
+or else the whole prompt. Metrics that have no value for one document, such as BLEU, are not
+offered.
+"""
 
 import re
 from collections import Counter, defaultdict

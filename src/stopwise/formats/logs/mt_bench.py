@@ -1,4 +1,13 @@
-"""MT-Bench: a judge's ratings of single answers, from 1 to 10."""
+"""MT-Bench.
+
+:Give: The judgments of single answers. Pairwise ones are refused.
+:Model: ``model``.
+:Task: None.
+:Item id: ``question_id``.
+:Metrics: ``score``, from 1 to 10, so give that as the score range.
+
+A question's turns are its repeats, and a rating of −1 is unscored.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

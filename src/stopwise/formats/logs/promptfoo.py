@@ -1,4 +1,14 @@
-"""promptfoo: its JSON output in versions 2 and 3, and its JSON Lines."""
+"""promptfoo.
+
+:Give: Its JSON output in version 2 or 3, or its JSON Lines.
+:Model: ``PROVIDER [PROMPT]``. A long prompt is named by a digest.
+:Task: None.
+:Item id: A digest of the test's variables.
+:Metrics: ``success``, ``score``, and named scores.
+
+A failed assertion is a score. A provider's error is unscored, and so is a test that failed only
+because its judge broke. A metric need be named only when ``success`` and ``score`` differ.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,15 @@
-"""The journal of a stopwise run."""
+"""A stopwise run.
+
+:Give: A run's folder. Nothing in it is read but the journal.
+:Model: The name of each model that was scored.
+:Task: The item's.
+:Item id: The item's.
+:Metrics: ``score``, or any further metric of the outcomes.
+
+Failed calls are unscored. Runs of ``hunt`` hold no benchmark scores, and are skipped. A run chooses
+its items, so the mean of its rows is not its estimate. Functions that go by no name of their own
+are told apart by a digest.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,16 @@
-"""SWE-bench: the report of a run, or reports keyed by instance."""
+"""SWE-bench.
+
+:Give: A run's report, or its folder of ``report.json`` files.
+:Model: The file's name.
+:Task: None.
+:Item id: The instance.
+:Metrics: ``resolved``.
+
+An empty or broken patch is unresolved. Instances that were not submitted are left out. A fault that
+the report puts down to the infrastructure is unscored, and so is a container that did not start, if
+``logs/`` lies beside the report. The run's report, where it lies there, is read in place of the
+instances' own. It cannot tell an empty patch from an agent that never got an answer from its model.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

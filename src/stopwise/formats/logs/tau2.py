@@ -1,4 +1,14 @@
-"""tau2-bench: a run's results, with its simulations inside or in a folder beside them."""
+"""tau2-bench.
+
+:Give: A run's JSON file, or its folder.
+:Model: ``AGENT/MODEL``.
+:Task: The domain.
+:Item id: ``task_id``.
+:Metrics: ``reward``.
+
+Trials are repeats. A simulation that ended in an error of the infrastructure or the simulated user,
+or in an unexpected one, is unscored.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

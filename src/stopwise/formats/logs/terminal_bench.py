@@ -1,4 +1,14 @@
-"""Terminal-Bench: a run's ``results.json``, beside its ``run_metadata.json``."""
+"""Terminal-Bench.
+
+:Give: A run's folder, or its ``results.json``.
+:Model: ``AGENT/MODEL``, from the ``run_metadata.json`` beside it.
+:Task: The dataset.
+:Item id: ``task_id``.
+:Metrics: ``is_resolved``.
+
+A trial whose tests did not finish counts as 0, as on the benchmark. One whose agent never started
+is unscored.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
