@@ -65,8 +65,7 @@ class CertifyResult(IntervalResult):
     def _facts(self) -> list[tuple[str, str]]:
         facts = super()._facts()
         if self.width is not None:
-            reached, asked = map(self._show_size, (self.high - self.low, self.width))
-            facts.append(("Width", f"{reached} (asked: {asked})"))
+            facts.append(self._width_beside(self.width))
         if self.calls_for_width is not None:
             width = self.width or _DEFAULT_WIDTH * self._scale.span
             remedy = (

@@ -43,13 +43,20 @@ class GateResult(VerdictResult):
     Attributes
     ----------
     verdict
-        ``"pass"`` if the score is at least as good as `threshold`, ``"fail"`` if it is worse,
-        or ``"undecided"``. With task thresholds, a pass needs every task to meet its own too.
-        With ``block_on="regression"``, it is ``"not_blocked"`` if neither could be proved.
+        What is proved.
+
+        - ``"pass"``: the score is at least `threshold`, or at most that if lower is better. Every
+          task with a threshold meets it too, and every guard holds.
+        - ``"fail"``: the score, a task or a guard misses its limit.
+        - ``"undecided"``: neither could be proved.
+        - ``"not_blocked"``: with ``block_on="regression"``, neither could be proved, and the run
+          was not cut short by a cap or by failed calls.
     observed
         Every score that the result rests on, with those of a `known` run.
     ratio
         With a `positive` label, what the verdict and the interval are of.
+    threshold
+        The score that was asked for.
     """
 
     verdict: GateVerdict

@@ -32,9 +32,16 @@ _VERDICTS = {"yes": "yes", "true": "yes", "1": "yes", "no": "no", "false": "no",
 
 @dataclass(frozen=True, kw_only=True)
 class RatioOfLabels:
-    """What a result measures in place of the mean score: a `metric` for the `positive` label.
+    """What a result measures in place of the mean score.
 
-    Unless it `is_defined`, the calls so far make it 0 / 0, and the estimate means nothing.
+    Attributes
+    ----------
+    metric
+        ``"f1"``, ``"precision"`` or ``"recall"``.
+    positive
+        The label that counts as positive.
+    is_defined
+        False while the calls make the ratio 0 / 0, so that the estimate means nothing.
     """
 
     metric: str

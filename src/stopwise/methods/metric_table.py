@@ -19,6 +19,10 @@ class ObservedMetric:
 
     Attributes
     ----------
+    role, name
+        Whose calls, by role or candidate, and the metric's name.
+    mean
+        The mean of the reported values.
     median, p95
         None for a metric that is only ever 0 or 1. `p95` is also None below 20 values.
     reported, calls

@@ -23,7 +23,17 @@ would use up a margin of 5 points by themselves."""
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RecordedTask:
-    """One task's `items`, how many are `scored` on some attempt, and their `mean`, if any are."""
+    """What a recording holds of one task.
+
+    Attributes
+    ----------
+    task
+        The task's name.
+    items, scored
+        How many items it has, and how many of them have a score on some attempt.
+    mean
+        The mean of those, or None if there is none.
+    """
 
     task: str
     items: int

@@ -122,7 +122,15 @@ _ONE_RUN = "This is about one run, and a rerun may differ."
 
 @dataclass(frozen=True, slots=True)
 class TracePoint:
-    """The interval after `calls` paid calls."""
+    """The interval at one moment of a run.
+
+    Attributes
+    ----------
+    calls
+        The paid calls so far.
+    low, high
+        The interval's ends, in the user's units.
+    """
 
     calls: int
     low: float
@@ -131,7 +139,19 @@ class TracePoint:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FailedCall:
-    """A call that gave no score: whose it was, on what, and why."""
+    """A call that gave no score. It is not a wrong answer.
+
+    Attributes
+    ----------
+    role
+        Who was asked: ``"model"``, another role of the verb, or a candidate's name.
+    item
+        The item, with its task if it has one.
+    kind
+        The kind of failure, such as ``"timeout"``, ``"error"`` or ``"truncated"``.
+    message
+        What the scorer said of it, if anything.
+    """
 
     role: str
     item: str
@@ -141,7 +161,17 @@ class FailedCall:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Observation:
-    """An item's score in the user's units, or the kind of failure."""
+    """The outcome of one call on an item.
+
+    Attributes
+    ----------
+    task, item
+        The item's task and id.
+    score
+        In the user's units, or None if the call gave none.
+    failure
+        The kind of failure, if the call gave no score.
+    """
 
     task: str
     item: str
@@ -159,23 +189,46 @@ class VerbResult(ABC):
     Attributes
     ----------
     verb, method, confidence, seed, score_range, lower_is_better
-        What was run.
+        What was run. The `seed` is the one that was given, or else the one that was drawn.
     model_names, benchmark, step, date
-        The name of each role's or candidate's model; what it was asked; the checkpoint's training
-        step; and the day in UTC on which the run stopped. Ask and tell leaves them empty.
+        The name of each role's or candidate's model, or of those in the results that were analysed;
+        the items' file, task or benchmark name; the checkpoint's training step, or None; and the
+        day in UTC on which the run last stopped after a call. Ask and tell leaves them empty,
+        unless it keeps a journal.
     promise
         What kind of claim the result makes.
+
+        - ``"certified"``: it holds with the stated confidence whenever you look or stop, whatever
+          the history.
+        - ``"one look"``: it holds with that confidence for a sample size fixed in advance.
+        - ``"model-based"``: it relies on this model resembling past ones.
+        - ``"observed"``: it says what was seen, and claims nothing about the rest.
+        - ``"measured"``: it was replayed on recorded results, and new models may differ.
     stop_reason
-        Why it stopped.
+        Why the run ended.
+
+        - ``"width"``: the interval is as narrow as asked.
+        - ``"decided"``: the verdict is proved.
+        - ``"complete"``: an analysis that needs no calls is done.
+        - ``"exhausted"``: nothing is left to ask.
+        - ``"budget"``, ``"tokens"``, ``"cost"``: that limit is reached.
+        - ``"rounds"``: the rounds are used up.
+        - ``"futility"``: the remaining calls were unlikely to give an answer. That is a forecast,
+          and a run that is given a budget does not stop for it.
+        - ``"failures"``: too many calls failed or lacked a guard's metric, or `generate` rejected
+          too many questions.
+        - ``"waiting"``: ratings or a batch's results are awaited.
+        - ``"running"``: it has not ended, and an ask/tell result was read early.
     calls, calls_by_role, full_run
-        The calls paid for, overshoot included; every call, by who answered it; and the calls
-        that asking everything once would take.
+        The calls paid for, with those that were in flight at the stop; every call, by who answered
+        it; and the calls of a full run, which asks each model every item once, or as often as
+        `repeats` says.
     rounds
         In how many rounds the calls were made, if the run was given a number of them.
     repeats, reduce
         The most attempts at an item, and how they made its score.
     failed, failed_calls
-        How many calls gave no score, and which.
+        How many calls gave no score, and a `FailedCall` for each.
     no_answer
         How many replies held no answer that the grader could find. They count as wrong.
     guessed
@@ -183,20 +236,23 @@ class VerbResult(ABC):
     verdicts_reused
         How many responses kept the verdict that the judge had given another model's same response.
     tokens, cost
-        Totals of what the outcomes reported. Costs are in dollars.
+        Totals of what the outcomes reported, without the amounts that are unknown. Costs are in
+        dollars.
     unknown_costs
         How many outcomes left some of their cost unknown, so that `cost` is too low.
     at_list_prices
         Whether some of the cost comes from a provider's price list, so that a bill may differ.
     full_run_cost, full_run_cost_is_exact
-        What a full run would cost, or None if the costs are not known; and whether every item was
-        asked, so that this is no estimate.
+        What a full run would cost, and whether every item was asked, so that this is no estimate.
+        An item that was not asked is priced like similar ones of its task. The cost is None if a
+        model reports none, or leaves it unknown on over a tenth of its calls.
     metric
-        The metric that was taken for the score, if one was.
+        The metric that was taken for the score, or None.
     metrics
-        The mean, median and 95th percentile of each number that a model's calls reported.
+        An `ObservedMetric` for each number that a model's calls reported.
     warnings
-        What may change how the result should be read.
+        The text of every `StopwiseWarning` that the verb issued, from reading its files onward,
+        except in an executor's other processes. Reports show them too.
     fingerprints
         Digests of the inputs and scorers.
     """
@@ -307,9 +363,11 @@ class IntervalResult(VerbResult):
     estimate, low, high
         The mean and its interval, in the user's units.
     over
-        Which mean: over one ``"run"``, over ``"reruns"`` or over the ``"population"``.
+        Which mean: that of one full ``"run"`` of these items, of endless ``"reruns"`` of them, or
+        of the ``"population"`` that they were sampled from.
     trace
-        The interval after each outcome.
+        A `TracePoint` after each outcome. In a one-look run only the last has the promise, and the
+        interval narrows mostly at the end.
     """
 
     estimate: float
@@ -321,6 +379,9 @@ class IntervalResult(VerbResult):
     def _score_and_interval(self) -> str:
         ends = self._show_ends(self.low, self.high)
         return f"{self._scale.show(self.estimate)} ({self._level} interval {ends})"
+
+    def _width_beside(self, asked: float) -> tuple[str, str]:
+        return "Width", f"{self._show_size(self.high - self.low)} (asked: {self._show_size(asked)})"
 
     def _is_exact(self, low: float, high: float) -> bool:
         """Say whether an interval is a known value. Only the mean of one run can be known."""

@@ -25,6 +25,8 @@ class TaskVerdict:
 
     Attributes
     ----------
+    task
+        The task's name.
     items, scored
         How many items the task has, and how many of them were scored.
     estimate, low, high
@@ -33,8 +35,8 @@ class TaskVerdict:
         The run's own if tasks were given limits. Otherwise ``"observed"``: the interval is
         approximate, and does not allow for when the run stopped.
     limit, verdict
-        The task's threshold or margin and the verdict on it, or None if it has none. A pass has
-        the run's level on its own, and all the fails have it together.
+        The task's threshold or margin and the verdict on it, or None if it has none. A pass has the
+        run's level on its own, and all the fails have it together.
     new, old
         In `compare`, each side's estimated score.
     """
@@ -56,12 +58,16 @@ class TaskVerdict:
 class VerdictResult(IntervalResult):
     """A verdict on a mean.
 
+    A run that stops on its verdict has only a rough `estimate`, and an interval that is no narrower
+    than the verdict needed.
+
     Attributes
     ----------
     tasks
-        A row for each task, the worst first.
+        A `TaskVerdict` for each task, the worst first.
     guards
-        A row for each guard, the failed ones first. A pass needs them all, and any can fail.
+        A `GuardVerdict` for each guard, the failed ones first. A pass needs them all, and any can
+        fail.
     """
 
     tasks: tuple[TaskVerdict, ...] = ()

@@ -39,9 +39,9 @@ def _table(table: Table, most_rows: int) -> list[str]:
     def row(cells: list[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
-    shown = "" if len(table.rows) <= most_rows else f"first {most_rows} of "
+    shown = f" (first {most_rows} of {len(table.rows):,})" if len(table.rows) > most_rows else ""
     return [
-        f"**{_sentence(table.title)}** ({shown}{len(table.rows):,})",
+        f"**{_sentence(table.title)}**{shown}",
         "",
         row([_cell(name) for name in table.columns]),
         row(["---"] * len(table.columns)),

@@ -35,10 +35,16 @@ _SHOWN_APART = ("Promise", "Calls", "Tokens", "Cost", *LABELS)
 def write_report(result: VerbResult | str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
     """Write a result as one self-contained HTML page.
 
+    The page opens offline and runs no script. It gives the answer, the models, the promise, the
+    calls and cost against a full run, and then warnings, charts and tables. A chart shows at most
+    40 rows and a table 1,000, with cells cut at 2,000 characters; the page says where it left
+    something out.
+
     Parameters
     ----------
     result
-        What any verb returned, or the folder of a run.
+        What any verb returned, or the folder of a run. A folder needs neither the items nor the
+        history, and no model is called.
     path
         The file to write, ending in ``.html``.
     """

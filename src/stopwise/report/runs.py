@@ -241,10 +241,19 @@ _FLAG = (
 
 @dataclass(frozen=True, kw_only=True)
 class Drop:
-    """A step that scored worse than the earlier step `since`, by more than the intervals explain.
+    """A step that scored worse than an earlier one, by more than the intervals explain.
 
-    `command` is the command line that would settle it, or None if the journals do not say how
-    to call both checkpoints.
+    Attributes
+    ----------
+    benchmark, model
+        What was asked, and the model of the later step.
+    step, since
+        The later step and the earlier one.
+    change
+        The later estimate minus the earlier, in the user's units.
+    command
+        The command line that would settle it, or None if the journals do not say how to call both
+        checkpoints.
     """
 
     benchmark: str

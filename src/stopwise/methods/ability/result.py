@@ -23,9 +23,16 @@ _SOURCES = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PhrasingScore:
-    """One phrasing's score in the user's units, or None if its call failed.
+    """One call on one phrasing of an item.
 
-    `paraphrase` holds the question as a model rewrote it, and is None where none did.
+    Attributes
+    ----------
+    task, item, variant
+        The item's task and id, and the phrasing's name.
+    score
+        In the user's units, or None if the call failed.
+    paraphrase
+        The question as a model rewrote it, or None where none did.
     """
 
     task: str
@@ -37,7 +44,13 @@ class PhrasingScore:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LatentAbility:
-    """An ability in standard deviations from the history's average model. Higher is better."""
+    """An ability under item response theory. Higher is better.
+
+    Attributes
+    ----------
+    estimate, standard_error
+        In standard deviations from the history's average model.
+    """
 
     estimate: float
     standard_error: float
@@ -78,7 +91,7 @@ class AbilityResult(IntervalResult):
     def _headline(self) -> str:
         if all(phrasing.score is None for phrasing in self.scores):
             return NO_SCORE
-        return f"Over phrasings, the score is {self._score_and_interval()}."
+        return f"Averaged over phrasings, the score is {self._score_and_interval()}."
 
     def _facts(self) -> list[tuple[str, str]]:
         scale, items = self._scale, len({(score.task, score.item) for score in self.scores})
@@ -88,13 +101,15 @@ class AbilityResult(IntervalResult):
             ("Items asked", f"{items:,}"),
         ]
         if self.width is not None:
-            facts.append(("Width", f"{self.high - self.low:.3g} (asked: {self.width:g})"))
+            facts.append(self._width_beside(self.width))
         if self.original is not None:
             facts.append(("Original wording", scale.show(self.original)))
             facts.append(("Its bias", show_difference(self.bias, scale)))
         if self.sensitivity is not None:
             distance = self._show_size(self.sensitivity)
-            facts.append(("Sensitivity", f"a phrasing is {distance} from its item's mean"))
+            facts.append(
+                ("Sensitivity", f"rewording moves an item's score by {distance} on average")
+            )
         if (latent := self.latent) is not None:
             ability = f"{latent.estimate:+z.2f} (standard error {latent.standard_error:.2f})"
             facts.append(("Latent ability", ability))

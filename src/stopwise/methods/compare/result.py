@@ -22,9 +22,18 @@ _EXCERPT = 200
 
 @dataclass(frozen=True, kw_only=True)
 class Regression:
-    """Both models' scores on an item, averaged over repeats, with their responses.
+    """An item on which the new model did worse.
 
-    Those are from the draw with the largest loss. A reason is what a judge said of the response.
+    Attributes
+    ----------
+    item
+        The `Item`, with its question and expected answer.
+    new, old
+        Each model's score on it, averaged over repeats.
+    new_response, old_response
+        Each model's response, if known, from the draw with the largest loss.
+    new_reason, old_reason
+        What a judge said of that response, if anything.
     """
 
     item: Item
@@ -38,7 +47,19 @@ class Regression:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ComparedItem:
-    """Both models' scores and metrics on an item, averaged over repeats, and how it begins."""
+    """An item on which both models have a score.
+
+    Attributes
+    ----------
+    task, item
+        Its task and id.
+    new, old
+        Each model's score on it, averaged over repeats.
+    excerpt
+        The start of its question.
+    new_metrics, old_metrics
+        Each model's metrics on it, averaged over repeats.
+    """
 
     task: str
     item: str
@@ -56,21 +77,30 @@ class CompareResult(VerdictResult):
     Attributes
     ----------
     verdict
-        ``"better"``, ``"worse"`` (by more than `margin`), ``"not_worse"`` (by more than
-        `margin`) or ``"undecided"``. With task margins, it is worse too if any task loses more
-        than its own, and neither of the other two until none does. With ``block_on="regression"``,
-        it is ``"not_blocked"`` if none of those three could be proved.
+        What is proved.
+
+        - ``"better"``: the new model scores better. With a margin, that is said only if it is known
+          when the run stops.
+        - ``"not_worse"``: it loses at most `margin`.
+        - ``"worse"``: it loses more than `margin`, a task loses more than its own margin, or a
+          guard is broken. The first two verdicts need every task and guard to pass.
+        - ``"undecided"``: none of these could be proved.
+        - ``"not_blocked"``: with ``block_on="regression"``, none could be proved, and the run was
+          not cut short by a cap or by failed calls.
     new_score, old_score
         Each side's estimated score. Only their difference is certified.
     items
-        Every compared item, in the order of drawing.
+        A `ComparedItem` for each item that has both scores, in the order of drawing.
     calls_over_run
-        If a recorded side made the mean a population's, about how many calls the same verdict
-        would have taken with ``over="run"``.
+        If a recorded side made the mean a population's, about how many calls the same verdict would
+        have taken with ``over="run"``.
     compared, improved
         How many items have both scores, and on how many of them the new model did better.
     regressions
-        The items on which it did worse, worst tasks first. They are observed, not certified.
+        A `Regression` for each item on which it did worse, worst tasks first. They are observed,
+        not certified.
+    margin
+        The loss that is tolerated, in the user's units.
     """
 
     verdict: CompareVerdict

@@ -42,7 +42,15 @@ class Failure:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Topic:
-    """A group of like items: how many there are, how many were scored, and how many failed."""
+    """A group of like items.
+
+    Attributes
+    ----------
+    name
+        Three keywords, or the task or column value that the items share.
+    items, scored, failures
+        How many items it has, how many of them were scored, and how many of those are failures.
+    """
 
     name: str
     items: int
@@ -65,11 +73,12 @@ class FailuresResult(VerbResult):
     topics_covered
         How many topics have a failure.
     topic_entropy
-        From 0, when one topic has every failure, to 1, when all have as many. None if there is
-        no failure or only one topic.
+        From 0, when one topic has every failure, to 1, when all have as many. None if there is no
+        failure or only one topic.
     diversity
         From 0, when the failures' vectors are alike, to 1, when they are orthogonal. None with
-        fewer than two failures, or without vectors.
+        fewer than two failures, or without vectors. Compare it only for one embedder and like
+        numbers of failures.
     found
         The number of failures after each of the model's calls; in `generate`, on written questions.
     """
@@ -91,16 +100,19 @@ class FailuresResult(VerbResult):
 
     def _facts(self) -> list[tuple[str, str]]:
         side = "over" if self.lower_is_better else "under"
-        facts = [("Failure", f"a score {side} {self.threshold:g}")]
+        facts = [("A failure is", f"a score {side} {self.threshold:g}")]
         if len(self.topics) > 1:
             facts.append(("Topics", f"{self.topics_covered} of {len(self.topics)} have a failure"))
-        measures = {"Topic entropy": self.topic_entropy, "Diversity": self.diversity}
-        return facts + [(name, f"{v:.2f} of 1") for name, v in measures.items() if v is not None]
+        if self.topic_entropy is not None:
+            facts.append(("Topic entropy", f"{self.topic_entropy:.2f} (1 is an even spread)"))
+        if self.diversity is not None:
+            facts.append(("Diversity", f"{self.diversity:.2f} (0 if the failures are all alike)"))
+        return facts
 
     def _tables(self) -> list[Table]:
         return [
             _failures_table(
-                f"{topic.name}: {topic.failures:,} of {topic.scored:,} scored are failures",
+                f"Topic {topic.name!r}: the model failed {topic.failures:,} of {topic.scored:,}",
                 [failure for failure in self.failures if failure.topic == topic.name],
             )
             for topic in self.topics

@@ -13,6 +13,8 @@ class TaskEstimate:
 
     Attributes
     ----------
+    task
+        The task's name.
     estimate, low, high
         In the user's units. The estimate is NaN if a random sample missed the task.
     items, seen
@@ -31,21 +33,25 @@ class TaskEstimate:
 class EstimateResult(IntervalResult):
     """A mean score from a small budget.
 
+    Its promise is ``"model-based"`` or ``"one look"``. A random sample without any score has the
+    estimate NaN, which is ``null`` in JSON.
+
     Attributes
     ----------
     tasks
-        Each task's estimate, if there are several tasks.
+        A `TaskEstimate` for each task, if there are several.
     unlike_history
-        Whether the model scores outside the past models' range or against their pattern, so
-        that the interval is less to be trusted.
+        Whether the model scores outside the past models' range or against their pattern, so that
+        the interval is less to be trusted.
     parent
         The past model of which the scores show this one to be nearly a copy, if there is one.
     failures_are_open
         Whether the interval allows for any score on failed calls, which the estimate leaves out.
     sources, abstained
-        For ProEval, the past models used, and whether its deviation is over 5% of the range.
+        With ``method="proeval"``: the past models used, and whether it is too unsure to answer, as
+        its standard deviation is over 5% of the score range.
     observed
-        Every outcome, which lets this result serve as `known`.
+        An `Observation` for each outcome, which lets this result serve as `known`.
     """
 
     tasks: tuple[TaskEstimate, ...]

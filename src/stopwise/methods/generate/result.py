@@ -28,8 +28,17 @@ class Written:
     Attributes
     ----------
     status
-        ``failure`` or ``pass`` for a verified and scored question, ``unscored`` if the model's
-        call failed, ``unfinished`` if the run stopped first, or else why it was rejected.
+        What became of the question. The last six are rejections.
+
+        - ``"failure"``, ``"pass"``: it was verified, and the model failed or passed it.
+        - ``"unscored"``: it was verified, and the model's call failed.
+        - ``"unfinished"``: the run stopped first.
+        - ``"no reply"``: the writer's call failed.
+        - ``"unreadable"``: the reply held no question and answer in the form that was asked for.
+        - ``"ungradable"``: the model's prompt or grader cannot use it.
+        - ``"duplicate"``: it is too like an item or an earlier question.
+        - ``"disputed"``: a solution or the checker disagreed with the writer's answer.
+        - ``"unverified"``: a call to the solver or the checker failed.
     text, answer
         The question and the writer's answer. For an unreadable reply, the text is its start.
     topic
@@ -49,17 +58,20 @@ class Written:
 class GenerateResult(FailuresResult):
     """New questions that a model fails. `failures` holds only verified, model-written ones.
 
+    In `calls_by_role`, the model under test is ``"model"`` on the given items and ``"target"`` on
+    the written ones. The other roles are ``"writer"``, ``"solver"`` and ``"checker"``.
+
     Attributes
     ----------
     written, rejected, scored
-        Requests to the writer; those whose question did not count; and the verified questions
-        that the model was scored on.
+        Requests to the writer; those whose question did not count; and the verified questions that
+        the model was scored on.
     rejections
         The rejected ones, counted by reason.
     failure_rate
         Failures as a share of `scored`, or None if that is 0. It is no benchmark score.
     questions
-        Every request's fate, in order.
+        A `Written` for each request, in order.
     solutions, checked
         How many independent solutions had to agree, and whether a checker had to.
     observed

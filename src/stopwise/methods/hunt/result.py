@@ -14,9 +14,18 @@ _EXAMPLES_SHOWN = 5
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Example:
-    """A call that the model did badly on. The generator makes its question again from `seed`.
+    """A call that the model did badly on.
 
-    `item` is the question's id, which finds it in an items file.
+    Attributes
+    ----------
+    seed
+        The seed from which the generator makes its question again.
+    score
+        The model's score, in the user's units.
+    item
+        The question's id, which finds it in an items file.
+    question, answer, response
+        What was asked, what was expected and what the model said, as far as the scorer gave them.
     """
 
     seed: int
@@ -63,7 +72,17 @@ class ConfigurationRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Explored:
-    """A configuration that was tried, with the error of its first answer, which is unbiased."""
+    """A configuration that was tried.
+
+    Attributes
+    ----------
+    config
+        Its active parameters.
+    error
+        The error of its first answer, which is unbiased.
+    certified
+        Whether it was certified.
+    """
 
     config: Mapping[str, Any]
     error: float
@@ -72,10 +91,19 @@ class Explored:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reevaluation:
-    """Fresh calls on one of the top configurations, which had no part in choosing it.
+    """Fresh calls on one of the top configurations. They did not choose it, so they are unbiased.
 
-    `low` and `high` bound its mean utility at the run's confidence, for this row alone and at
-    one look, with failed calls at their worst on each side.
+    Attributes
+    ----------
+    rank, config, certified
+        Its place in the list, its active parameters, and whether the search certified it.
+    calls, failed
+        The fresh calls, and how many gave no score.
+    error, utility
+        The mean error of answered calls, or None if there is none, and the mean utility.
+    low, high
+        The interval of its mean utility at the run's confidence, for this row alone and at one
+        look, with failed calls at their worst on each side.
     """
 
     rank: int
@@ -114,7 +142,16 @@ class Rule:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Optimality:
-    """COUP's claim: `config` is within `epsilon` of the utility that the top `gamma` exceed."""
+    """What ``method="coup"`` proves of its best configuration.
+
+    Attributes
+    ----------
+    config, epsilon, gamma
+        The mean utility of `config` is within `epsilon` of that which the top `gamma` of the space
+        exceeds.
+    random_draws
+        How many configurations were drawn at random, which `gamma` rests on.
+    """
 
     config: Mapping[str, Any]
     epsilon: float
@@ -129,17 +166,18 @@ class HuntResult(VerbResult):
     Attributes
     ----------
     certified
-        Those proved above their thresholds, best first. With the stated confidence, all are.
+        A `ConfigurationRow` for each one proved above its threshold, best first. With the stated
+        confidence, all of them are.
     uncertified
-        The best of the others, about which nothing is claimed.
+        The same for the ten best of the others, about which nothing is claimed.
     rules
-        Descriptions of the hard regions.
+        A `Rule` for each hard region. They describe, and prove nothing.
     reevaluation
         The top of the two lists, asked again on fresh questions.
     explored
         Every configuration that was answered, or an even sample of 2,000, for maps of the space.
     optimality
-        The (ε, γ) report of ``method="coup"``.
+        With ``method="coup"``, an `Optimality`. Otherwise None.
     min_error, adaptive, threshold
         The threshold asked for, whether it could rise, and where it ended.
     utility, parameters

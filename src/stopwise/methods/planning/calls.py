@@ -35,7 +35,17 @@ Basis = Literal["budget", "expect", "history", "assumption", "limit"]
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
-    """The calls if the score, or new minus old, is `value`, and the chance of running out."""
+    """The calls that a run would make at one true score.
+
+    Attributes
+    ----------
+    value, label
+        The score, or new minus old, as a number and in words.
+    low, high
+        The likely range of the calls.
+    unfinished
+        The chance of using up the calls without an answer.
+    """
 
     value: float
     label: str
@@ -51,12 +61,18 @@ class CallRange:
     Attributes
     ----------
     low, high, chance
-        The range, and the chance that it holds the calls. Without a chance, the ends are the
-        least and most that are possible, and `high` is None if there is no most.
+        The range, and the chance that it holds the calls. Without a chance, the ends are the least
+        and most that are possible, and `high` is None if there is no most.
     most, unfinished
         The most calls that the run can make, and the chance that it ends there short of its goal.
     basis, rests_on
         What the range rests on, in a word and in a sentence.
+
+        - ``"budget"``: the budget or the number of items fixes the calls.
+        - ``"history"``: a formula, with the past models' means and variances.
+        - ``"expect"``: a formula, at the mean that `expect` gives.
+        - ``"assumption"``: a formula, for right-or-wrong scores from 10% to 90%.
+        - ``"limit"``: only the upper limit is known.
     measure, scenarios
         What the calls depend on, the score or the difference, and the calls at some values of it.
     """
@@ -183,7 +199,7 @@ class _Planner:
             parts = [candidates.signals, mixture(near)] if near else [candidates.signals]
             found = self._range(parts, "history", rests_on)
         elif self._test:
-            rests_on = f"Nothing says what the {what} will be. The table assumes {like}."
+            rests_on = f"The calls depend on the unknown {what}. The table assumes {like}."
             found = _up_to(self._most, rests_on)
         else:
             parts = [candidates.with_mean(mean) for mean in np.linspace(0.1, 0.9, 9)]

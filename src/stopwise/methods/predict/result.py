@@ -23,12 +23,22 @@ class Cell:
 
     Attributes
     ----------
+    model, task
+        Their names.
+    estimate, low, high
+        The score and its interval, in the user's units.
     mark
-        ``"measured"`` if every item is scored, ``"sampled"`` if some are, else ``"predicted"``.
+        What the estimate rests on.
+
+        - ``"measured"``: every item is scored. It is the exact mean of this one run, with no
+          allowance for reruns.
+        - ``"sampled"``: some are. It combines them, and how hard they were, with everything else.
+        - ``"predicted"``: none is. It comes from the model's other tasks, its responses and its
+          family.
     scored, items, responses
         How many items are scored, how many the task has, and how many responses are recorded.
     sample_mean
-        The plain mean of the scored items.
+        The plain mean of the scored items, or None if there is none.
     """
 
     model: str
@@ -45,13 +55,33 @@ class Cell:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Neighbour:
+    """A model that is near another.
+
+    Attributes
+    ----------
+    model, distance
+        Its name, and how far it is from the other in the result's `space`.
+    """
+
     model: str
     distance: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelPlace:
-    """A model's mean estimate over tasks, its coordinates, and the models nearest to it."""
+    """Where a model stands among the others.
+
+    Attributes
+    ----------
+    model, family
+        Its name and its lineage.
+    mean
+        The mean of its estimates over the tasks, without the task ``model-written``.
+    coordinates
+        Its place in the result's `space`, in up to eight dimensions.
+    neighbours
+        A `Neighbour` for each of the five nearest models, the nearest first.
+    """
 
     model: str
     family: str
@@ -70,12 +100,16 @@ class Validation:
         What was hidden: the cell (``"missing"``), all but `sample_size` items of each of the
         model's tasks (``"sampled"``), or all its scores (``"unscored"``).
     cells, against
-        How many cells were judged, and whether against ``"measured"`` cells or, for want of
-        them, all ``"scored"`` ones, whose sampling noise adds to every error.
+        How many cells were judged, and whether against ``"measured"`` cells or, for want of them,
+        all ``"scored"`` ones, whose sampling noise adds to every error.
     error, error_without_responses
-        The method's error, and its error when it is given no responses.
+        The method's error, and its error when it is given no responses. If the first is not lower,
+        the responses add nothing.
     task_mean_error, sample_mean_error
-        The errors of the other families' mean on the task, and of the sample's own mean.
+        The errors of the other families' mean on the task, and of the sample's own mean. The method
+        helps only where `error` is lower.
+    sample_size
+        The items of each task that were kept, in the setting ``"sampled"``.
     """
 
     setting: str
@@ -90,7 +124,17 @@ class Validation:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NextCell:
-    """A cell worth finishing, the calls it takes, and the share of all variance it removes."""
+    """A cell that is worth finishing.
+
+    Attributes
+    ----------
+    model, task
+        Their names.
+    calls
+        The calls that it takes.
+    variance_removed
+        The share of all the estimates' variance that it removes.
+    """
 
     model: str
     task: str
@@ -113,11 +157,11 @@ class PredictResult(VerbResult):
     validation
         Cross-validated errors, for each setting that the data allow.
     run_next
-        The cells most worth finishing, in order.
+        A `NextCell` for up to ten cells, the most worth finishing first.
     embedder
         What embedded the responses, if there were any.
     fit
-        What the method chose from the data.
+        The weights or the bandwidth that the method chose from the data.
     """
 
     cells: tuple[Cell, ...]
@@ -151,7 +195,7 @@ class PredictResult(VerbResult):
             if check.setting == "unscored" and check.task_mean_error > 0:
                 ratio = check.error / check.task_mean_error
                 verdict = ", so they add little or nothing" if ratio > 0.95 else ""
-                return f"; alone they give {ratio:.2f} of the task mean's error{verdict}"
+                return f"; from them alone, the error is {ratio:.0%} of the task mean's{verdict}"
         return ""
 
     def _tables(self) -> list[Table]:

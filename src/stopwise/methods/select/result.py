@@ -84,21 +84,33 @@ class Candidate:
 
     Attributes
     ----------
+    name
+        The candidate's name.
     status
-        ``"chosen"``; ``"cleared"``, out of the race, and certified not to beat the choice by more
-        than the tolerance only if that was selected; ``"too_far_behind"``, a cheaper one that is
-        outside it; or still ``"racing"``. With a reference, also ``"reference"``, and
-        ``"not_needed"`` for one that is no cheaper than the choice.
+        What is claimed of it.
+
+        - ``"chosen"``: it is the proved choice, or part of it.
+        - ``"cleared"``: it was dropped. Once a choice is selected, no such candidate beats it by
+          more than the tolerance.
+        - ``"too_far_behind"``: with `cheapest`, it is cheaper than the choice, but proved more than
+          the tolerance behind. Against a reference, the one confidence covers the choice and all of
+          these.
+        - ``"racing"``: nothing. It is undecided, and may be good enough.
+        - ``"reference"``: it is the reference.
+        - ``"not_needed"``: nothing. Against a reference, it is no cheaper than the choice.
     estimate
-        A guess of its mean, which is not certified. None if it has no score.
+        A guess of its mean, or None if it has no score. It is not certified: it is rough for one
+        that was dropped early, and the winner's leans high. Use `certify` for a number to quote.
     calls
-        The calls that it answered. A recorded candidate needs none.
+        The calls that it answered.
     cost
-        What it was ranked by, when the cheapest was asked for: as given, or else its observed
-        mean cost of a call, which is not certified.
+        What it was ranked by, when the cheapest was asked for: as given, or else its observed mean
+        cost of a call, which is not certified.
     path
         Pairs of a number of items and the guess, after so many, of its score minus that of the
         reference, or else of the first in `SelectResult.chosen`.
+    recorded
+        Whether its scores were recorded, so that it needed no calls.
     """
 
     name: str
@@ -117,20 +129,21 @@ class SelectResult(VerbResult):
     Attributes
     ----------
     verdict
-        ``"selected"`` or ``"undecided"``.
+        ``"selected"`` if `chosen` is proved within the tolerance of the best, or of the reference.
+        ``"undecided"`` if the budget or the items ran out first, or a selection became unlikely.
     chosen, best_guess
         The names of the choice, best first, and whether it is only a guess, as it is whenever the
         verdict is undecided.
     in_race
-        The names of those that are still racing, the guess among them. Beside a selection, they
-        are cheaper ones that were left undecided.
+        The names of those that are undecided, the guess among them. Beside a selection, they are
+        cheaper ones that may be good enough.
     candidates
-        All of them: the choice first, then by estimate or, with `cheapest`, by cost.
+        A `Candidate` for each: the choice first, then by estimate or, with `cheapest`, by cost.
     within, top, cheapest, reference, over
         What was asked for.
     behind_at_most
-        How far an undecided race's guess can be behind the best, or behind the reference. It is
-        certified. None where nothing useful is known.
+        How far an undecided run's guess can be behind the best, or behind the reference. It is
+        certified, with an error rate of its own. None where nothing useful is known.
     left_out
         How many items are outside the race, because a recorded candidate was not asked them.
     costs_observed
@@ -138,8 +151,8 @@ class SelectResult(VerbResult):
     waits_on_costs
         Whether the guess is proved within the tolerance, and only its rank by cost is unclear.
     budget_needed, within_reach
-        Forecasts for an undecided race: a budget that should settle it, and a tolerance that
-        should be proved with as many calls as were made. None where that would not help. Beside a
+        Forecasts for an undecided race: a budget that should settle it, and a tolerance that should
+        be proved with as many calls as were made. None where that would not help. Beside a
         selection against a reference, the budget takes the undecided ones further.
     """
 

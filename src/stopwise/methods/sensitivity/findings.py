@@ -28,7 +28,13 @@ PARAMETERS = SensitivityParameters()
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Difference:
-    """A difference of mean scores, with its interval."""
+    """A difference of mean scores.
+
+    Attributes
+    ----------
+    estimate, low, high
+        The difference and its interval, in the user's units.
+    """
 
     estimate: float
     low: float
@@ -41,9 +47,11 @@ class FragileItem:
 
     Attributes
     ----------
+    task, item
+        Its task and id.
     sensitivity
-        The mean distance of a phrasing's score from the item's mean, averaged over models.
-        It includes a model's own sampling noise.
+        The mean distance of a phrasing's score from the item's mean, averaged over models. It
+        includes a model's own sampling noise.
     mean, phrasings
         The item's mean score, and how many scores of phrasings that is the mean of.
     """
@@ -61,6 +69,8 @@ class FragileTemplate:
 
     Attributes
     ----------
+    task, variant
+        The task, and the template's name.
     effect
         The mean of its score minus the same model's mean on the item's other phrasings.
     items

@@ -23,13 +23,18 @@ class AbilityCell:
 
     Attributes
     ----------
+    model, task
+        Their names.
+    estimate, low, high
+        The mean and its interval, in the user's units.
     original, bias
-        The mean score in the original wording, and how far that lies above the mean over
-        phrasings, on the items that have both. None without such items.
+        The mean score in the original wording, and how far that lies above the mean over phrasings,
+        on the items that have both. None without such items.
     sensitivity
         The mean distance of a phrasing's score from its item's mean. None without repeats.
     items, templates, scores, unscored
-        What the mean is made of. `templates` is None where no two items share one.
+        How many items, templates and scores the mean is made of, and how many rows had no score.
+        `templates` is None where no two items share one.
     """
 
     model: str
@@ -52,6 +57,8 @@ class Ranking:
 
     Attributes
     ----------
+    task
+        The task's name.
     ahead, behind
         The order in the original wording; over phrasings where that is a tie or unrecorded.
     original
@@ -99,8 +106,8 @@ class SensitivityResult(VerbResult):
         size = sum(abs(bias.estimate) for bias in biases) / len(biases)
         clear = sum(bias.low > 0 or bias.high < 0 for bias in biases)
         return (
-            f"The original wording is off by {self._show_size(size)} on average, "
-            f"and clearly biased in {clear:,} of {len(biases):,} model-task pairs."
+            f"Rewording moves a score by {self._show_size(size)} on average. The original wording "
+            f"is clearly biased in {clear:,} of {len(biases):,} model-task pairs."
         )
 
     def _facts(self) -> list[tuple[str, str]]:
@@ -112,7 +119,7 @@ class SensitivityResult(VerbResult):
         if shared and self.fixed_templates:
             facts[0] = ("Mean of", "the population of items, in these templates alone")
         elif shared:
-            facts[1] = ("Clustered by", "item and template (--fixed-templates: these ones alone)")
+            facts[1] = ("Clustered by", "item and template")
         if self.rankings:
             count = Counter(ranking.standing for ranking in self.rankings)
             standings = f"{count['holds']:,} hold, {count['reversed']:,} reversed"

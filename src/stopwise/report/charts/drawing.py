@@ -27,7 +27,7 @@ Values = Mapping[str, Any]
 INK, SOFT, LINE = "#1d2733", "#5b6775", "#dfe4ea"
 BLUE, GREEN, RED, AMBER = "#2563b0", "#187a50", "#c0392b", "#c77d00"
 MOST_ROWS = 40
-EACH_ALONE = "Each interval stands alone: they do not all hold at once."
+EACH_ALONE = "The confidence applies to each interval separately."
 
 _WIDTH = 9.0
 _STYLE = {

@@ -10,11 +10,11 @@ from stopwise.report.charts.drawing import AMBER, BLUE, GREEN, INK, RED, SOFT, C
 
 _FEWEST_CALLS = 3
 _HOW_TO_READ = {
-    "certified": "The interval is valid at every call, so the run may stop at any point.",
+    "certified": "The interval is valid at every call at once.",
     "one look": "Only the last interval carries the promise; the earlier ones show progress.",
     "model-based": "The band relies on this model resembling past ones.",
 }
-_ROUGH = " The run stopped as soon as it could decide, so the estimate is rough."
+_ROUGH = " The run stopped at its verdict, so the estimate is rough."
 
 
 def narrowing(values: Values) -> Chart | None:
@@ -89,7 +89,9 @@ def against_limits(values: Values) -> Chart | None:
     caption = drawing.EACH_ALONE
     if is_exact:
         caption = "These are exact for these items."
-    elif not limits:
+    elif limits:
+        caption += " A task passes once none of its interval is past the red mark."
+    else:
         caption = "These are the scores as observed. The intervals are approximate, not certified."
     caption += drawing.first_of(len(tasks), len(values["tasks"]), "tasks")
     return drawing.finished(axes, "The tasks, worst first", caption)
@@ -113,7 +115,7 @@ def difference(values: Values) -> Chart:
     axes.spines["left"].set_visible(False)
     drawing.mark_differences(axes.xaxis, values, "new minus old")
     drawing.add_legend(axes)
-    caption = "A verdict needs the whole interval to clear a boundary."
+    caption = "A verdict needs the whole interval on one side of a boundary."
     if low == high:
         caption = "The difference is exact for these items."
     if _stopped_to_decide(values):
