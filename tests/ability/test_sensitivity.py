@@ -160,4 +160,4 @@ def test_the_published_findings_are_reproduced():
 
 def test_a_bias_of_zero_is_written_out():
     result = sw.sensitivity(table_of(lambda model, item, variant: float(item % 2)))
-    assert "off by 0 points on average" in repr(result)
+    assert "moves a score by 0 points on average" in repr(result)

@@ -3,18 +3,16 @@
 import inspect
 import re
 from dataclasses import is_dataclass
+from importlib import import_module
+from pkgutil import walk_packages
 from typing import get_args, get_type_hints
 
 import pytest
 
-import stopwise as sw
+from stopwise import methods
 from stopwise.methods.planning.calls import CallRange
-from stopwise.methods.predict.result import PredictResult
 from stopwise.methods.result import Promise, StopReason, VerbResult
-from stopwise.methods.sensitivity.result import SensitivityResult
 from stopwise.report.runs import Drop
-
-CLASSES = "Estimate Certify Gate Compare Select Record Discover Generate Hunt Ability"
 
 
 def records_in(kind):
@@ -27,9 +25,9 @@ def records_in(kind):
             yield from records_in(hint)
 
 
-RESULTS = [get_type_hints(getattr(sw, name).result)["return"] for name in CLASSES.split()]
-OTHERS = [SensitivityResult, PredictResult, CallRange, Drop]
-RECORDS = {record for kind in RESULTS + OTHERS for record in records_in(kind)}
+MODULES = [import_module(one.name) for one in walk_packages(methods.__path__, "stopwise.methods.")]
+RESULTS = [kind for one in MODULES for name, kind in vars(one).items() if name.endswith("Result")]
+RECORDS = {record for kind in (*RESULTS, CallRange, Drop) for record in records_in(kind)}
 
 
 def test_the_nested_records_are_found():

@@ -86,6 +86,7 @@ def test_calls_that_report_no_cost_name_no_cheapest():
     with pytest.warns(sw.StopwiseWarning, match="reported a cost"):
         result = sw.select(candidates(), ITEMS, cheapest=True, rng=0)
     assert (result.verdict, result.calls) == ("undecided", 80)
+    assert "a candidate's cost is not known" in repr(result)
 
 
 def test_out_of_budget_the_guess_is_marked_and_rivals_are_named():

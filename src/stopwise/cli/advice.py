@@ -90,8 +90,8 @@ def _next_step(
             yield "Failed calls are not made again. Fix the cause, then start a new run."
     elif result.stop_reason in ("tokens", "cost"):
         yield from _for_a_cap(result, spec, journal, folder, waiting)
-    elif getattr(result, "calls_for_width", None):
-        return  # The result names the budget itself.
+    elif getattr(result, "calls_for_width", None) or getattr(result, "lacks_costs", False):
+        return  # The result names the remedy itself.
     elif getattr(result, "verdict", None) == NOT_BLOCKED:
         budget = journal.budget or 2 * result.calls
         yield f"To narrow the interval: {resume_command(spec, journal, folder, budget=budget)}"

@@ -19,7 +19,7 @@ _WORTH_A_WARNING = 0.05
 def facts_of(forecast: RunForecast) -> Iterator[tuple[str, str]]:
     calls, full_run = forecast.calls, forecast.full_run
     yield "Calls", _calls(calls) + (f"; a full run makes {full_run:,}" if full_run else "")
-    yield "Forecast", calls.rests_on
+    yield "Basis", calls.rests_on
     if (unfinished := calls.unfinished or 0) >= _WORTH_A_WARNING:
         share = "Nearly all" if unfinished > 1 - _WORTH_A_WARNING else f"About {unfinished:.0%} of"
         yield "Risk", f"{share} such runs use up their calls before they have an answer."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from scipy.special import ndtri
 
 from stopwise.data.scale import Scale
+from stopwise.methods.ability.result import AbilityResult
 from stopwise.methods.blocking import CHANGED_BY_CHANCE, scores_to_prove
 from stopwise.methods.certify import CertifyResult
 from stopwise.methods.compare.result import CompareResult
@@ -59,10 +60,12 @@ def budget_to_go_on(result: VerbResult, budget: int | None) -> int | None:
     if isinstance(result, SelectResult):
         forecast = None if result.stop_reason == "rounds" else result.budget_needed
         return forecast or (None if is_futile else usual)
-    if not isinstance(result, CertifyResult | GateResult | CompareResult) or result.over == "run":
+    if getattr(result, "over", None) == "run":  # A whole run settles it.
         return usual
-    if isinstance(result, CertifyResult):
+    if isinstance(result, CertifyResult | AbilityResult):
         growth = _growth_to_the_width(result)
+    elif not isinstance(result, GateResult | CompareResult):
+        return usual
     else:
         growth = _growth_to_a_verdict(result, _GREAT_LUCK)
         if is_futile and result.over == "reruns":
@@ -119,10 +122,11 @@ def _growth_to_a_verdict(result: GateResult | CompareResult, luck: float) -> flo
     return min(max(growth(test, 1) for test in tests), *(growth(test, -1) for test in tests))
 
 
-def _growth_to_the_width(result: CertifyResult) -> float:
+def _growth_to_the_width(result: CertifyResult | AbilityResult) -> float:
     """Go by a one-look interval, which a certified one nearly matches at its planned end."""
-    scores = [seen.score for seen in result.observed if seen.score is not None]
-    if result.width is None or result.ratio or not scores:
+    calls = result.observed if isinstance(result, CertifyResult) else result.scores
+    scores = [call.score for call in calls if call.score is not None]
+    if result.width is None or getattr(result, "ratio", None) or not scores:
         return 1.0
     needed = pvariance(scores) * (2 * float(ndtri((1 + result.confidence) / 2)) / result.width) ** 2
     is_lost = result.over == "population" and needed > _TO_BE_SAFE * _items_of(result)

@@ -10,7 +10,7 @@ from stopwise.data.embedder import Embeddings
 from stopwise.data.errors import InputError, check_between
 from stopwise.data.items import Item, item_label
 from stopwise.data.scale import Scale
-from stopwise.methods.result import Observation, VerbResult
+from stopwise.methods.result import NO_SCORE, Observation, VerbResult
 from stopwise.methods.summary import Table, counted
 from stopwise.methods.topics import Topics, embedding_diversity, topic_entropy
 
@@ -145,7 +145,8 @@ class DiscoverResult(FailuresResult):
     observed: tuple[Observation, ...]
 
     def _headline(self) -> str:
-        scored = sum(topic.scored for topic in self.topics)
+        if not (scored := sum(topic.scored for topic in self.topics)):
+            return NO_SCORE
         return (
             f"Found {counted(len(self.failures), 'failure')} in {counted(scored, 'scored item')}."
         )

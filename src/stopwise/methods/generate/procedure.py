@@ -280,10 +280,12 @@ class Generate(PooledProcedure[GenerateResult]):
         if len(rejected) <= 0.8 * len(statuses):
             return ()
         commonest = max(REJECTIONS, key=rejected.count)
+        remedy = "Try a stronger writer, longer replies for it and the solver, or instructions"
+        if commonest in ("no reply", "unverified"):
+            remedy = "The table of failed calls gives the cause"
         return (
             f"{len(rejected):,} of {counted(len(statuses), 'question')} were rejected, most often "
-            f"because {REJECTIONS[commonest]}. Try a stronger writer, longer replies for it and "
-            "the solver, or instructions.",
+            f"because {REJECTIONS[commonest]}. {remedy}.",
         )
 
     def settings(self) -> dict[str, Any]:

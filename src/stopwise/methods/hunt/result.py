@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stopwise.methods.result import VerbResult
+from stopwise.methods.result import NO_SCORE, VerbResult
 from stopwise.methods.summary import Table
 from stopwise.spaces.config import config_label, shown
 
@@ -201,6 +201,8 @@ class HuntResult(VerbResult):
     search_calls: int
 
     def _headline(self) -> str:
+        if self.failed == self.calls:
+            return NO_SCORE
         count = len(self.certified)
         subject = f"{count:,} configurations are" if count > 1 else "1 configuration is"
         proved = [finding.threshold or 0.0 for finding in self.certified] or [self.min_error]

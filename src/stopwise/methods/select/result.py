@@ -259,7 +259,15 @@ class SelectResult(VerbResult):
             remedies.append("more items")
         return remedies
 
+    @property
+    def lacks_costs(self) -> bool:
+        """Whether the run ended because the cheapest was asked for and a cost is not known."""
+        unknown = any(candidate.cost is None for candidate in self.candidates)
+        return self.cheapest and unknown and self.stop_reason == "exhausted"
+
     def _why_stopped(self) -> str:
+        if self.lacks_costs:
+            return "a candidate's cost is not known"
         if self and self.stop_reason == "budget":
             return "the budget was too small to settle the cheaper candidates"
         if self and self.stop_reason == "futility":
