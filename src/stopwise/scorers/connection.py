@@ -5,11 +5,10 @@ import copy
 import json
 import os
 import re
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -27,6 +26,7 @@ from stopwise.formats.retries import (
 )
 from stopwise.scorers.access import Access, access_to
 from stopwise.scorers.credentials import redacted
+from stopwise.scorers.deadlines import cut_at
 from stopwise.scorers.faults import (
     NO_STATUS,
     CallError,
@@ -233,7 +233,7 @@ class Connection:
         """Read the body of the SDK's open response. Return it with the time at which it ended."""
         pieces = self._pieces(opened, deadline, key)
         with closing(opened):
-            with _cut_at(deadline, opened):
+            with cut_at(deadline, opened):
                 try:
                     content = whole_body(pieces, opened.headers.get("content-type", ""), assemble)
                 except _UNREADABLE:
@@ -241,7 +241,7 @@ class Connection:
             ended_at = time.perf_counter()
             if not opened.is_closed:
                 # A connection serves the next request only if it was read to its end.
-                with suppress(CallError), _cut_at(ended_at + _WAIT_FOR_THE_END, opened):
+                with suppress(CallError), cut_at(ended_at + _WAIT_FOR_THE_END, opened):
                     list(pieces)
         return content, ended_at
 
@@ -293,25 +293,6 @@ class Connection:
 
 def is_openai(base_url: str) -> bool:
     return f".{urlsplit(base_url).hostname}".endswith(".api.openai.com")
-
-
-@contextmanager
-def _cut_at(deadline: float, opened: Any) -> Iterator[None]:
-    """End a wait for more of a response, since the client's time-out starts anew at each piece."""
-
-    def cut() -> None:
-        if not opened.is_closed:
-            with suppress(OSError):
-                line = opened.extensions["network_stream"].get_extra_info("socket")
-                line.shutdown(socket.SHUT_RDWR)
-
-    timer = threading.Timer(deadline - time.perf_counter(), cut)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 class _Pacer:
