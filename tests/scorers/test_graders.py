@@ -151,3 +151,10 @@ def test_a_number_is_not_taken_for_a_response():
     with pytest.raises(InputError, match="Return text"):
         Graded(lambda item: 1.0, number)(QUESTION)
     assert Graded(lambda item: Outcome(0.5), number)(QUESTION).score == 0.5
+
+
+@given(st.from_regex("[0-9]{1,15}", fullmatch=True), st.text(), st.booleans())
+def test_digits_are_their_own_answer_whatever_the_question(answer, question, is_quoted):
+    """The check before a run relies on this, and does not try such answers."""
+    text = f"{question} {answer}?" if is_quoted else question
+    assert number(Item("q", text=text, answer=answer), answer) == 1

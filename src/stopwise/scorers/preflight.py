@@ -1,5 +1,6 @@
 """Finding out what would go wrong, before any call is paid for."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from stopwise.scorers import graders
 from stopwise.scorers.base import Scorer
 
 _PASSED: ContextVar[dict[Hashable, object]] = ContextVar("checks that have passed")
+_DIGITS = re.compile("[0-9]{1,15}")
 
 
 @runtime_checkable
@@ -80,6 +82,8 @@ def _check_own_answers(grader: graders.Grader, items: Sequence[Any]) -> None:
 
 
 def _check_own_answer(grader: graders.Grader, item: Any, answer: str) -> None:
+    if grader is graders.number and _DIGITS.fullmatch(answer):
+        return  # It is read as itself whatever the question, and to try takes seconds in all.
     said, remedy = answer, "Correct the answer, or choose another grader."
     if grader is graders.choice and (options := options_of(item)):
         said = right_letter(item, options, answer)
