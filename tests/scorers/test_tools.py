@@ -36,6 +36,11 @@ ASK = {"role": "user", "content": "Oslo"}
 NOWHERE = "http://127.0.0.1:1/v1"
 
 
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def call(name="weather", arguments='{"city": "Oslo"}'):
     return {"id": "c1", "type": "function", "function": {"name": name, "arguments": arguments}}
 

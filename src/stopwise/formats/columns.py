@@ -182,7 +182,7 @@ def read_labels(cells: Cells, name: str, role: str, *, required: bool = False) -
         place = cells.place(labels.is_null().arg_true()[0], name)
         if required:
             can_derive = role == "item" and candidates(cells, "text")
-            derive = " To make ids from the questions, give an empty --column item=."
+            derive = " For ids made from the questions, give --column item= with no name."
             raise InputError(
                 f"{place}: the {role} is missing. Fill it in, or delete the row."
                 + (derive if can_derive else "")
