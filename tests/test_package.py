@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import tarfile
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from stopwise.cli.demo.tour import TOUR
 from stopwise.data.errors import needs_extra
 
 ROOT = Path(__file__).parents[1]
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 
 
 def test_the_demo_shows_the_everyday_verbs_on_two_screens(cli):
@@ -42,19 +45,34 @@ def test_a_missing_extra_names_its_install_command():
 
 @pytest.mark.skipif(not os.environ.get("STOPWISE_TEST_INSTALL"), reason="set STOPWISE_TEST_INSTALL")
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_runs_the_demo_in_an_empty_environment(source, tmp_path):
+def test_it_runs_the_demo_in_an_empty_environment(source, tmp_path, monkeypatch):
     def run(*command):
         return subprocess.check_output(list(map(str, command)), cwd=tmp_path, text=True)
 
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # It could lead back to this checkout.
     uv = [sys.executable, "-m", "uv"]
     requirement = f"git+{ROOT.as_uri()}"
     if source == "wheel":
-        run(*uv, "build", "--wheel", "--out-dir", "dist", ROOT)
+        run(*uv, "build", "--out-dir", "dist", ROOT)  # The wheel is built from the sdist.
         (requirement,) = (tmp_path / "dist").glob("*.whl")
-        assert {"stopwise/py.typed", "stopwise/__init__.pyi"} <= set(
-            zipfile.ZipFile(requirement).namelist()
-        )
+        check_contents(requirement, *(tmp_path / "dist").glob("*.tar.gz"))
     run(*uv, "venv", "--python", sys.executable, "empty")
     run(*uv, "pip", "install", "--python", "empty", requirement)
-    assert "Better" in run(tmp_path / "empty" / "bin" / "stopwise", "demo")
+    command = tmp_path / "empty" / "bin" / "stopwise"
+    assert run(command, "--version").strip() == VERSION
+    assert "Better" in run(command, "demo")
     assert (tmp_path / "stopwise-demo" / "reports" / "compare.html").exists()
+
+
+def check_contents(wheel, sdist):
+    """The wheel holds the package's files and no others, and the sdist what builds and tests it."""
+    files = (path for path in (ROOT / "src").rglob("*") if path.is_file())
+    package = {path.relative_to(ROOT / "src").as_posix() for path in files if path.suffix != ".pyc"}
+    with zipfile.ZipFile(wheel) as archive:
+        names = set(archive.namelist())
+    metadata = f"stopwise-{VERSION}.dist-info/"
+    assert {name for name in names if not name.startswith(metadata)} == package
+    assert {"stopwise/py.typed", f"{metadata}licenses/LICENSE"} <= names
+    with tarfile.open(sdist) as archive:
+        tops = {name.split("/")[1] for name in archive.getnames()}
+    assert {"src", "tests", "conftest.py", "docs", "LICENSE", "README.md", "CHANGELOG.md"} <= tops

@@ -43,7 +43,7 @@ def _flag(argument):
     if argument.name.startswith("-") and not argument.is_flag():
         words = [f"{argument.name} {'|'.join(argument.get_choices() or ()) or about.metavar}"]
     meaning = " ".join(about.help.replace(" [required]", " Required.").split())
-    if argument.show_default and default not in (None, (), argument.field_info.empty):
+    if argument.show_default and default not in (None, (), "default", argument.field_info.empty):
         values = default if isinstance(default, tuple) else [default]
         meaning += f" Default: {', '.join(map(str, values))}."
     return Flag(argument.name, ", ".join(f"`{word}`" for word in words), meaning)
@@ -104,7 +104,8 @@ class Command(_Markdown):
             yield "\n".join([heading, "```sh", *lines, "```"])
         shared = [flag for flag in _flags(name) if name in _shared().get(flag, ())]
         if main := [flag.name for flag in shared if _flags(name)[flag] == MAIN]:
-            yield f"It takes {_listed(main)} and other [shared flags](#shared-flags). Its own are:"
+            yield f"Of the [shared flags](#shared-flags), the main ones are {_listed(main)}."
+            yield "Its own flags are:"
         yield from (flag.entry() for flag in _flags(name) if flag not in shared)
 
 

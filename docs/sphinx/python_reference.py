@@ -136,12 +136,19 @@ def _rewrite(app, what, name, thing, settings, lines):
             text = f"{summary}\n\n:Fields:\n{indent(fields, '    ')}\n"
             text += f"\nExamples\n{rest}" if rest else ""
     elif what == "function" and (keywords := _keywords_of(thing)):
-        listed = ", ".join(f"``{keyword}``" for keyword in keywords)
-        entry = f"Other Parameters\n----------------\n**options\n    The `VerbOptions`: {listed}.\n"
+        listed = ", ".join(word for word in keywords if f"but ``{word}``" not in text)
+        entry = f"Other Parameters\n----------------\n{listed}\n    See the `VerbOptions`.\n"
         text = re.sub(r"^(?=(Returns|Examples)\n-)", f"{entry}\n", text, count=1, flags=re.M)
     # Each docstring numbers its citations from 1, and here many share a page.
     text = re.sub(r"^\.\. \[\d+\] ", "", re.sub(r" \[\d+\]_", "", text), flags=re.M)
     lines[:] = [*_linked(text).splitlines(), ""]
+
+
+def _polish(app, what, name, thing, settings, lines):
+    """Mend what napoleon wrote: link the class that is returned, and set its dashes."""
+    for place, line in enumerate(lines):
+        line = re.sub(r"(?<=^:returns: )\*(\w+)\*", lambda m: _links().get(m[1], m[0]), line)
+        lines[place] = re.sub(r"(?<=[*`]) --( |$)", " – ", line)
 
 
 def _without_fields(app, what, name, thing, settings, signature, returned):
@@ -221,6 +228,7 @@ def setup(app):
     app.add_directive("stopwise-names", Names)
     app.add_directive("stopwise-results", Results)
     app.add_directive("stopwise-shared-options", SharedOptions)
-    # Before napoleon, whose priority is 500.
+    # Napoleon's priority is 500.
     app.connect("autodoc-process-docstring", _rewrite, priority=400)
+    app.connect("autodoc-process-docstring", _polish, priority=600)
     app.connect("autodoc-process-signature", _without_fields)

@@ -5,6 +5,7 @@ from functools import cache, reduce
 from inspect import Parameter as Slot
 from inspect import Signature
 from operator import or_
+from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, get_args, get_origin
 
@@ -46,6 +47,7 @@ _METAVARS: dict[Any, str] = {
     "score_range": "LOW HIGH",
     int: "N",
     str: "NAME",
+    Path: "PATH",
 }
 
 
