@@ -1,8 +1,9 @@
 """Directives that write the reference of commands from the command line's own parser."""
 
+import re
 from collections import Counter, defaultdict
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from docstring_parser import numpydoc
 from sphinx.util.docutils import SphinxDirective
@@ -10,11 +11,12 @@ from sphinx.util.docutils import SphinxDirective
 from stopwise.cli.app import build_app
 from stopwise.cli.examples import OPENINGS
 from stopwise.cli.exit_status import Status
-from stopwise.cli.flags import GROUPS, MAIN
+from stopwise.cli.flags import GROUPS, MAIN, PLAIN
 from stopwise.cli.signatures import VERBS, calls_a_model
 
 _SHARED_BY = 5
 """A flag that means the same in so many verbs is written once."""
+_COLUMNS = 78
 _ASKING = frozenset(verb for verb in VERBS if calls_a_model(verb))
 _GENERAL = (MAIN, "More options")
 
@@ -31,7 +33,9 @@ class Flag(NamedTuple):
 @cache
 def _flags(command):
     """Return each flag and argument of a command, with its section of the help."""
-    arguments = build_app()[command].assemble_argument_collection(parse_docstring=True)
+    arguments = build_app()[command].assemble_argument_collection(
+        default_parameter=PLAIN, parse_docstring=True
+    )
     return {
         _flag(argument): argument.parameter.group[0].name for argument in arguments if argument.show
     }
@@ -40,7 +44,7 @@ def _flags(command):
 def _flag(argument):
     about, default = argument.parameter, argument.field_info.default
     words = [*argument.names]
-    if argument.name.startswith("-") and not argument.is_flag():
+    if argument.name.startswith("-") and bool not in (argument.hint, *get_args(argument.hint)):
         words = [f"{argument.name} {'|'.join(argument.get_choices() or ()) or about.metavar}"]
     meaning = " ".join(about.help.replace(" [required]", " Required.").split())
     if argument.show_default and default not in (None, (), "default", argument.field_info.empty):
@@ -81,9 +85,20 @@ def _named(verbs):
         [
             "the verbs that ask a model",
             f" except {_listed(without)}" if without else "",
-            f", and {_listed(beside)}" if beside else "",
+            f"; also for {_listed(beside)}" if beside else "",
         ]
     )
+
+
+def _wrapped(command):
+    """Continue a long command on further lines, each of which starts with a flag."""
+    lines = []
+    for part in re.split(r" (?=--)", command):
+        if lines and len(lines[-1]) + len(part) < _COLUMNS:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(part)
+    return " \\\n    ".join(lines)
 
 
 class _Markdown(SphinxDirective):
@@ -101,7 +116,7 @@ class Command(_Markdown):
         command = build_app()[name]
         yield numpydoc.parse(command.help).description
         for heading, lines in OPENINGS[name].examples().items():
-            yield "\n".join([heading, "```sh", *lines, "```"])
+            yield "\n".join([heading, "```sh", *map(_wrapped, lines), "```"])
         shared = [flag for flag in _flags(name) if name in _shared().get(flag, ())]
         if main := [flag.name for flag in shared if _flags(name)[flag] == MAIN]:
             yield f"Of the [shared flags](#shared-flags), the main ones are {_listed(main)}."

@@ -76,6 +76,7 @@ def _path(kind):
 
 
 def _linked(text):
+    text = re.sub(r"\b(docs/[\w/]+)\.md\b", r":doc:`/\1`", text)
     text = re.sub(r"(?<=[Aa]s )(in|for) `(\w+)`", _link_verb, text)
     return re.sub(r"(?<![`:])`([\w.]+)`(?![`_])", lambda m: _links().get(m[1], m[0]), text)
 
@@ -93,6 +94,10 @@ def _keywords_of(function):
 
 
 def _type_of(hint):
+    if typing.get_origin(hint) is typing.Literal:
+        return " | ".join(f'"{value}"' for value in typing.get_args(hint))
+    if typing.get_origin(hint) is typing.Union:
+        return " | ".join(map(_type_of, typing.get_args(hint))).replace("NoneType", "None")
     text = hint.__name__ if inspect.isclass(hint) and not typing.get_args(hint) else str(hint)
     return re.sub(r"\b(?:[a-z_]+\.)+(?=\w)", "", text)
 
@@ -135,6 +140,8 @@ def _rewrite(app, what, name, thing, settings, lines):
             summary, _, rest = text.partition("\nExamples\n")
             text = f"{summary}\n\n:Fields:\n{indent(fields, '    ')}\n"
             text += f"\nExamples\n{rest}" if rest else ""
+    elif what == "data":  # Its docstring is its type's.
+        text = ""
     elif what == "function" and (keywords := _keywords_of(thing)):
         listed = ", ".join(word for word in keywords if f"but ``{word}``" not in text)
         entry = f"Other Parameters\n----------------\n{listed}\n    See the `VerbOptions`.\n"
@@ -145,16 +152,18 @@ def _rewrite(app, what, name, thing, settings, lines):
 
 
 def _polish(app, what, name, thing, settings, lines):
-    """Mend what napoleon wrote: link the class that is returned, and set its dashes."""
+    """Mend what napoleon wrote: link what is returned and raised, and set its dashes."""
     for place, line in enumerate(lines):
         line = re.sub(r"(?<=^:returns: )\*(\w+)\*", lambda m: _links().get(m[1], m[0]), line)
+        line = re.sub(r"^:raises (\w+):", r":Raises: :exc:`~stopwise.\1` –", line)
         lines[place] = re.sub(r"(?<=[*`]) --( |$)", " – ", line)
 
 
-def _without_fields(app, what, name, thing, settings, signature, returned):
-    """Nobody constructs a result, and its fields are listed below its name."""
-    is_record = what == "class" and thing not in _public().values()
-    return ("", None) if is_record else None
+def _signature(app, what, name, thing, settings, signature, returned):
+    """Leave out private parameters, and the constructor of a result, which nobody calls."""
+    if what == "class" and thing not in _public().values():
+        return "", None
+    return (re.sub(r", _\w+=[^,)]*", "", signature), returned) if signature else None
 
 
 class _Rst(SphinxDirective):
@@ -231,4 +240,4 @@ def setup(app):
     # Napoleon's priority is 500.
     app.connect("autodoc-process-docstring", _rewrite, priority=400)
     app.connect("autodoc-process-docstring", _polish, priority=600)
-    app.connect("autodoc-process-signature", _without_fields)
+    app.connect("autodoc-process-signature", _signature)

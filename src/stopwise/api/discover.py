@@ -36,7 +36,7 @@ def discover(
     rng: Rng = None,
     **options: Unpack[VerbOptions],
 ) -> PreparedRun[DiscoverResult]:
-    """Find the items that a model fails, by asking those that it is most likely to.
+    """Find the items that a model fails, asking the likeliest failures first.
 
     Each call goes to the item with the highest posterior chance of failure, given the history,
     the questions' text and the scores so far. The promise is *observed*: every failure listed

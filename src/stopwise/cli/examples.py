@@ -46,7 +46,7 @@ OPENINGS = {
     "certify": Opening(
         "items model base_url width budget history grader dry_run",
         (f"stopwise certify {_NEW} --history history.csv --width 0.1",),
-        (f"stopwise certify {_HOSTED} --width 0.05 --max-cost 5",),
+        (f"stopwise certify {_HOSTED} --width 0.05",),
     ),
     "gate": Opening(
         "items model base_url threshold guard budget history grader dry_run",

@@ -22,9 +22,18 @@ Row = means.BacktestRow | means.VerdictRow | searches.DiscoveryRow | searches.Se
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BacktestResult(VerbResult):
-    """What the verb `tested` did on the held-out `models`, in `rows`.
+    """What a verb did on held-out models.
 
-    `tested_over` is the mean that the verb was asked for, if it takes one.
+    Attributes
+    ----------
+    tested
+        The verb that was replayed.
+    models
+        The names of the models that were held out.
+    rows
+        One for each way of holding out, and each budget or width. Their class depends on the verb.
+    tested_over
+        The mean that the verb was asked for, if it takes one.
     """
 
     tested: str
