@@ -52,10 +52,10 @@ def test_a_full_run_or_a_random_sample_is_a_fair_baseline(verb, options, tmp_pat
 def test_each_side_of_a_run_is_judged_by_the_items_that_it_was_asked(tmp_path):
     models = {"good": SCORE, "twin": lambda item: SCORE(item), "bad": lambda item: 0}
     sw.select(models, ITEMS, within=0, over="run", rng=0, run=tmp_path)
-    good = sw.Replay(tmp_path, ITEMS, model="<lambda> (good)")
+    good = sw.Replay(tmp_path, ITEMS, model="good")
     assert [good(item).score for item in ITEMS] == list(map(SCORE, ITEMS))
     with pytest.raises(sw.InputError, match="picked its items"):
-        sw.Replay(tmp_path, ITEMS, model="<lambda> (bad)")
+        sw.Replay(tmp_path, ITEMS, model="bad")
 
 
 def test_a_table_that_kept_the_best_attempts_is_refused():

@@ -53,6 +53,22 @@ def test_a_function_without_a_name_goes_by_its_key(function, alone, as_candidate
 def test_unnamed_functions_on_other_items_are_one_model_only_if_alike(
     other_score, models, tmp_path
 ):
-    sw.record(always(1), ONE_HALF, name="unnamed function", run=tmp_path / "first")
-    sw.record(always(other_score), OTHER_HALF, name="unnamed function", run=tmp_path / "second")
+    sw.record(always(1), ONE_HALF, run=tmp_path / "first")
+    sw.record(always(other_score), OTHER_HALF, run=tmp_path / "second")
     assert len(sw.read_results(tmp_path).models) == models
+
+
+def test_candidates_go_by_their_keys_and_equal_keys_make_no_one_model(tmp_path):
+    for run, items, scores in (("first", ONE_HALF, (0, 1)), ("second", OTHER_HALF, (1, 0))):
+        candidates = dict(zip("ab", map(always, scores), strict=True))
+        result = sw.select(candidates, items, over="run", rng=0, run=tmp_path / run)
+        assert result.model_names == {"a": "a", "b": "b"}
+    assert len(sw.read_results(tmp_path).models) == 4
+
+
+def test_a_run_that_began_under_a_lambdas_own_name_resumes_with_it(tmp_path):
+    options = {"width": 0.01, "over": "reruns", "rng": 0, "run": tmp_path}
+    sw.certify(always(1), ITEMS, budget=2, name="<lambda>", **options)
+    resumed = sw.certify(always(1), ITEMS, budget=4, **options)
+    assert (resumed.calls, resumed.model_names) == (4, {"model": "<lambda>"})
+    assert list(sw.read_results(tmp_path).models) == ["<lambda>"]

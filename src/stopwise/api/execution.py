@@ -269,7 +269,7 @@ def prepare_run(
         for role, score in scores.items()
         if score is not None or role == "model"
     }
-    naming = run_naming(scorers, inputs[0], name, benchmark, step)
+    naming = run_naming(scorers, inputs[0], name, benchmark, step, settings.get("candidates", ()))
     caps = _caps(scorers, concurrency, max_tokens, max_cost, timeout)
     folder = None if run is None else check_path("run", run)
 

@@ -1,6 +1,6 @@
 """Finding the names and the date that let a result be read by someone who did not run it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ from stopwise.data.results import Results
 from stopwise.formats.frames import IN_MEMORY
 from stopwise.formats.journal import Journal
 from stopwise.methods.result import VerbResult, some_of, without_credentials
-from stopwise.scorers.base import Scorer
+from stopwise.scorers.base import Scorer, shown_name
 from stopwise.scorers.credentials import redacted
 
 R = TypeVar("R", bound=VerbResult)
@@ -25,6 +25,7 @@ def run_naming(
     name: str | Mapping[str, str] | None,
     benchmark: str | None,
     step: int | None,
+    candidates: Collection[str],
 ) -> dict[str, Any]:
     """Return the fields that name a run, for its journal's header and its result."""
     given = name if isinstance(name, Mapping) else {} if name is None else {"model": name}
@@ -33,7 +34,7 @@ def run_naming(
     for text in (*given.values(), benchmark):
         if not isinstance(text, str | None):
             raise InputError(f"A name is {text!r:.60}. Give it as a string.")
-    own = {role: scorer.name.rpartition("<locals>.")[2] for role, scorer in scorers.items()}
+    own = {role: shown_name(s, role if role in candidates else None) for role, s in scorers.items()}
     return {
         "model_names": {role: _public(given.get(role) or own[role]) for role in scorers},
         "benchmark": _public(benchmark or benchmark_of(questions)),
