@@ -114,7 +114,8 @@ class Command(_Markdown):
     def blocks(self):
         (name,) = self.arguments
         command = build_app()[name]
-        yield numpydoc.parse(command.help).description
+        about = numpydoc.parse(command.help)
+        yield from filter(None, [about.short_description, about.long_description])
         for heading, lines in OPENINGS[name].examples().items():
             yield "\n".join([heading, "```sh", *map(_wrapped, lines), "```"])
         shared = [flag for flag in _flags(name) if name in _shared().get(flag, ())]
