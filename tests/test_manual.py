@@ -76,6 +76,7 @@ def run_commands(block, cli):
 
 
 def shows(shown, printed):
+    assert shown.strip(". \n"), "an output of nothing but dots checks nothing"
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     return doctest.OutputChecker().check_output(shown, printed, flags)
 

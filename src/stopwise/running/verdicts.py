@@ -4,7 +4,7 @@ Taking one leaves a model's scores distributed as they would be had it been judg
 that it uses no verdict twice and that no verdict's value decides whether it is taken. So live
 models share only at the same attempt in the same turn: the n-th time that each draws an item. A
 recording's verdicts on a response are used in their order, once each. The argument is in
-docs/methods/judges.md.
+docs/methods/certify.md, under "Judging once".
 
 The earliest draw with a response pays for its verdict, and later ones wait for it. So the journal
 and the result do not depend on which call finishes first.
