@@ -22,7 +22,7 @@ NAVIGATION = [
     ("Running", _in("running", "runs cost rounds reports")),
     ("Methods", _in("methods", "estimate certify select discover hunt phrasing predict")),
     ("", ["Figures <benchmarks/README>"]),
-    ("Reference", _in("reference", "commands python results scorers data")),
+    ("Reference", _in("reference", "commands python results scorers data formats")),
     ("Project", ["CHANGELOG", "CONTRIBUTING", "ARCHITECTURE", "JOURNAL"]),
 ]
 

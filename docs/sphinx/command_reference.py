@@ -10,7 +10,6 @@ from sphinx.util.docutils import SphinxDirective
 
 from stopwise.cli.app import build_app
 from stopwise.cli.examples import OPENINGS
-from stopwise.cli.exit_status import Status
 from stopwise.cli.flags import GROUPS, MAIN, PLAIN
 from stopwise.cli.signatures import VERBS, calls_a_model
 
@@ -140,14 +139,6 @@ class SharedFlags(_Markdown):
                 yield flag.entry("" if verbs == usual else f"*For {_named(verbs)}.*")
 
 
-class ExitStatuses(_Markdown):
-    def blocks(self):
-        meanings = {one.arg_name: one.description for one in numpydoc.parse(Status.__doc__).params}
-        rows = (f"| {one.value} | {' '.join(meanings[one.name].split())} |" for one in Status)
-        yield "\n".join(["| Status | Meaning |", "|---|---|", *rows])
-
-
 def setup(app):
     app.add_directive("stopwise-command", Command)
     app.add_directive("stopwise-shared-flags", SharedFlags)
-    app.add_directive("stopwise-exit-statuses", ExitStatuses)

@@ -17,6 +17,8 @@ import stopwise
 from stopwise import methods
 from stopwise.api import options
 from stopwise.api.backtest.result import BacktestResult
+from stopwise.formats import proeval
+from stopwise.formats.logs import READERS
 from stopwise.report.runs import Overview
 
 _OPTION_GROUPS = ("VerbOptions", "RunOptions", "PoolOptions")
@@ -224,6 +226,16 @@ def _is_property(kind, name):
     return isinstance(member := vars(kind)[name], property) and member.__doc__
 
 
+class LogFormats(_Rst):
+    """Give each log reader's docstring, under its first line."""
+
+    def blocks(self):
+        for module in sorted((*READERS, proeval), key=lambda one: one.__doc__.lower()):
+            title, _, text = inspect.getdoc(module).partition("\n")
+            yield f".. rubric:: {title.rstrip('.')}"
+            yield _linked(text)
+
+
 class SharedOptions(_Rst):
     def blocks(self):
         yield ".. _python-shared-options:"
@@ -236,6 +248,7 @@ class SharedOptions(_Rst):
 def setup(app):
     app.add_directive("stopwise-names", Names)
     app.add_directive("stopwise-results", Results)
+    app.add_directive("stopwise-log-formats", LogFormats)
     app.add_directive("stopwise-shared-options", SharedOptions)
     # Napoleon's priority is 500.
     app.connect("autodoc-process-docstring", _rewrite, priority=400)

@@ -149,8 +149,8 @@ def _manual(column: str, context: "ModelContext") -> "Scorer":
 
 
 KINDS = {
-    "replay": Kind("replay:PATH#NAME", _replay, "never", is_fixed=True, is_recorded=True),
     **{name: Kind(f"{name}:NAME", _endpoint, "always", is_endpoint=True) for name in PROVIDERS},
+    "replay": Kind("replay:PATH#NAME", _replay, "never", is_fixed=True, is_recorded=True),
     "python": Kind("python:MODULE:FUNCTION", _python),
     "command": Kind("command:PROGRAM ARGS", _command),
     "batch": Kind("batch[:PROGRAM {ids} {out}]", _batch, "never", takes_ids=True),
@@ -161,7 +161,8 @@ KINDS = {
     "manual": Kind("manual[:COLUMN]", _manual, "never", is_fixed=True, is_rated=True),
 }
 
-MODEL_HELP = ", ".join(kind.usage for kind in KINDS.values()) + " or a name in --config."
+_USAGES = ", ".join(kind.usage for kind in KINDS.values())
+MODEL_HELP = f"The model: {_USAGES} or a name in --config."
 
 _LIVE = [kind.usage.split()[0] for kind in KINDS.values() if kind.answers_any_text]
 LIVE_MODELS = f"{', '.join(_LIVE[:-1])} or {_LIVE[-1]}"

@@ -233,7 +233,7 @@ def _scorer_on_a_space(loading: Loading, model: str) -> Any:
     kind=tuple[str, ...],
     metavar="MODEL",
     section="Model",
-    help=f"A candidate; repeat it for each. {MODEL_HELP} Write NAME=MODEL to name it. replay:PATH "
+    help=f"{MODEL_HELP} Repeat it for each candidate. Write NAME=MODEL to name it. replay:PATH "
     "alone stands for every model in PATH.",
 )
 def _candidates(loading: Loading, name: str, models: tuple[str, ...]) -> Any:
@@ -409,7 +409,7 @@ def _text(loading: Loading, name: str, text: str | None) -> str | None:
     "PerTask",
     kind=float | str | dict[str, float],
     metavar="NUMBER",
-    help="{docstring} Give one number, or pairs such as math=0.5,code=0.7.",
+    help="{docstring} Give one number, or pairs such as math=0.1,code=0.2.",
 )
 def _per_task(loading: Loading, name: str, given: Any) -> Any:
     try:
@@ -513,7 +513,7 @@ def _check_batch_is_lag(spec: "Spec") -> None:
     check=_check_batch_is_lag,
     kind=int,
     default=None,
-    help="How many calls may be open at once; by default, 20. It is the lag of a hunt.",
+    help="How many calls may be open at once; by default, 20.",
 )
 def _batch(loading: Loading, name: str, batch: int | None) -> Any:
     return loading.spec.lag if batch is None else batch

@@ -57,7 +57,7 @@ class PoolOptions(ScaleOptions, total=False):
     weights
         Each item's weight: a field's name, a sequence in item order, or a mapping from id or
         ``(task, id)``. By default items count as in their harness's task, or else alike, as
-        they do with ``"equal"``.
+        they do with ``"equal"``. Items of weight 0 are left out.
     task_weights
         Each task's share of the mean, or ``"equal"``. Item weights then apply within a task.
     embedder
@@ -76,8 +76,8 @@ class SequenceOptions(TypedDict, total=False):
     Attributes
     ----------
     lag
-        How far draws may run ahead of the oldest open call. By default the concurrency, and more
-        while the stop is far.
+        How many calls may be started before the oldest one has answered. By default the
+        concurrency, and more while the run is far from stopping.
 
         Draw t uses exactly the outcomes up to t - lag, so this many calls can be open at once.
     failure_score

@@ -86,7 +86,8 @@ def _ease(board: Board, family: Indices, item: Indices, own: Indices) -> Floats:
     at, shape = (scores.item, family[scores.model]), (len(board.items), family.max() + 1)
     total, count = (
         np.bincount(scores.item, values, shape[0])[item]
-        - sparse.csr_array((values, at), shape)[item, own]
+        # Older SciPy cannot take a read-only index.
+        - sparse.csr_array((values, at), shape)[item.copy(), own]
         for values in (scores.value, np.ones(len(scores.value)))
     )
     return np.asarray(total / count)
