@@ -64,13 +64,21 @@ def ability(
         Items and phrasings are drawn with replacement.
     templates
         Texts that hold ``{text}`` or other fields of the items, in a list or by name.
+
+        ``{text}`` includes an item's options, unless the template places ``{choices}``.
     changes
         Any of ``"order"`` (of the options, with the answer remapped), ``"labels"``, ``"layout"``.
+
+        The labels are ``A.``, ``A)``, ``(A)``, ``[A]`` and ``A:``, so grade with ``choice``. The
+        six layouts apply to any question. Options come from a ``choices`` or ``options`` column, or
+        from lettered lines in the text, one to a line. Once they are written into `text`, the
+        item's field ``options_in_text`` is true.
     paraphraser
         A model that rewords each question.
 
         It answers an item's text, which asks for a rewording, with text. Its calls are counted
-        apart, and its phrasings are marked model-written.
+        apart, and its phrasings are marked model-written. The bare question is in
+        ``fields["question"]``. A failed or empty paraphrase counts as a failed call.
     diagnostics
         Also ask each sampled item in its original wording, and report that wording's bias and the
         most fragile items. It cannot be used with `width`.
@@ -88,9 +96,14 @@ def ability(
     method
         ``"cba"`` is the published clustered bootstrap. ``"laat"`` is the published adaptive test,
         which needs a history and whose promise is *model-based*.
+
+        For the same calls, the first is less precise than the default. The second needs at least
+        three past models, and with only a handful it does worse than the default.
     neyman
         With the method ``"cba"``: spend half the calls on a pilot, and the rest on the items that
         varied most in it.
+
+        That is less precise still, because the pilot is not reused.
     history
         Past results. With a width they save calls. With a budget they stratify the sample by
         difficulty, which steadies the estimate but does not narrow the interval.

@@ -23,7 +23,13 @@ from stopwise.methods.select.result import SelectResult
 
 
 class AskTell(Procedure[R_co]):
-    """The members that every ask/tell class has."""
+    """The members that every ask/tell class has.
+
+    With `run`, `extend` is journaled too. Outside a ``with`` block the folder is locked only during
+    `tell` and `extend`, and an object that another has overtaken asks to be made again. Only the
+    class can resume the run. Once it is done, its folder serves for reports, replays, history and
+    ``known``, with the model named after the folder.
+    """
 
     # With `run=`, each member goes through this. Without it, the procedure's own are used.
     _kept: KeptRun[R_co] | None = None

@@ -38,9 +38,9 @@ def certify(
 ) -> PreparedRun[CertifyResult]:
     """Measure a model's mean score, with an interval that holds whenever you look or stop.
 
-    The promise is *certified*: it needs only scores within their declared range, and calls that
-    do not affect one another. History and the surrogate save calls when they are right, and
-    cannot make the interval wrong.
+    The promise is *certified*, under the assumptions in docs/concepts.md: above all, that the model
+    stays the same, and that its calls are fresh and do not affect one another. History and the
+    surrogate save calls when they are right, and cannot make the interval wrong.
 
     Parameters
     ----------
@@ -53,13 +53,16 @@ def certify(
         Stop when the interval is this wide from end to end: 0.1 is 5 points either way. With
         neither a width nor a budget, it is 5% of the score range.
 
-        Widths, thresholds and margins are in the units of `score_range`.
+        Widths, thresholds and margins are in the units of `score_range`. Over a population, a width
+        that no scores could reach is refused before any call. The run stops once failed calls
+        clearly take more than the width.
     positive
         The positive label of a classifier, when the metric is ``"f1"``, ``"precision"`` or
         ``"recall"``.
 
         An item's label is its answer. The model's is read from its graded response, or given as
-        ``Outcome(metrics={"label": ...})``.
+        ``Outcome(metrics={"label": ...})``. A reply that holds no label is not a positive. Without
+        `positive`, ``metric="f1"`` is the mean of a metric of that name which each call reports.
     budget
         The most calls to make. Retries are not counted. Without a width, the run aims for the
         narrowest interval that so many calls can give.

@@ -59,7 +59,8 @@ def compare(
 
         A mapping gives some tasks their own. The one promise covers the whole verdict, and the run
         stops at the first proved failure. With no `margin`, this asks for "better on average, and
-        no task worse".
+        no task worse". A task of weight 0 is not tested. If a recorded side was never asked a task,
+        one margin for all is refused: name the tasks that it has.
     guards
         A limit that one of the new model's metrics must keep: ``"refused<=0.05"`` for a mean, or
         ``"latency.p95<=8"`` for a percentile. A broken limit makes the verdict ``"worse"``.
@@ -72,11 +73,18 @@ def compare(
         With ``"undecided"``, only a proved pass gets through. With ``"regression"``, only a proved
         loss is blocked, and a run that proves nothing ends ``"not_blocked"``. That suits sets that
         are too small to prove a pass.
+
+        With ``over="run"``, a loss by chance is a loss too, so an unchanged model that samples is
+        often blocked.
     budget
         The most calls to make, both models' together. Without it, the run ends after as many calls
         as a full run has, or sooner if a verdict becomes unlikely.
     export
         Write both scores of every compared item: ``.csv``, ``.jsonl`` or ``.parquet``.
+
+        The worst come first, with metrics in columns such as ``new.latency``. Those that regressed
+        also have ``question``, ``expected``, ``old_response``, ``old_reason``, ``new_response`` and
+        ``new_reason``, uncut.
     items, history, rounds, over, cluster, confidence, rng, **options
         As in `certify`.
 

@@ -54,6 +54,8 @@ def estimate(
         A plain or async function from an item to its score or `Outcome`, or a scorer.
     items
         The questions: anything that `read_items` takes.
+
+        Of several phrasings, only the original is asked.
     history
         Past models' results: anything that `read_results` takes.
     budget
@@ -66,6 +68,9 @@ def estimate(
         Make all the calls in at most this many rounds, each of which can go out as one job. It is
         4 for a model that runs as a batch. With 1, the items depend on no score: they are a fixed
         subset for the history, budget and seed.
+
+        Of several, the first takes a fifth of the budget, to learn the model's level. A random
+        sample and ``"proeval"`` take one round, since no score guides their draws.
     over
         As in `certify`.
     cluster

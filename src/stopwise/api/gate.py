@@ -59,7 +59,10 @@ def gate(
         A limit on one of the model's metrics, which a pass needs too: ``"refused<=0.05"`` for a
         mean, or ``"latency.p95<=8"`` for a percentile.
 
-        The one promise covers them all. A call without the metric counts against a pass.
+        The one promise covers them all. A call without the metric counts against a pass, and
+        if the first 20 scored calls all lack it, the run stops. A failed call counts with the
+        metrics that it has, whatever the ``failure_score``. `known` scores have no metrics, so they
+        go with guards only over reruns.
     expect
         The score that you expect. A good guess saves calls, and a bad one cannot make a false
         verdict more likely than promised.
@@ -67,6 +70,8 @@ def gate(
         With ``"undecided"``, only a proved pass gets through. With ``"regression"``, only a proved
         loss is blocked, and a run that proves nothing ends ``"not_blocked"``. That suits sets that
         are too small to prove a pass.
+
+        A guard then blocks only if it is proved broken.
     budget
         The most calls to make. Without it, the run ends after as many calls as a full run has, or
         sooner if a verdict becomes unlikely.

@@ -62,11 +62,17 @@ def generate(
     score
         The model under test: a function from an item to its score or `Outcome`, or a scorer. It
         must be able to score a new item from its text and answer.
+
+        A written item also has the fields that are the same for all your items. Its options go
+        into its text, and its answer is then a letter.
     items
         The questions to start from, with text: anything that `read_items` takes.
     writer
         A text model: an `Endpoint`, or a function from an item, whose text is the prompt, to the
         reply.
+
+        It is asked for ``<question>`` and ``<answer>`` tags, and lines that start with "Question:"
+        and "Answer:" will do too. After 25 rejected questions in a row, the run pauses.
     solver
         The model that checks each answer by solving the question alone. By default, the writer.
     solutions
@@ -75,6 +81,8 @@ def generate(
     grader
         Says whether a solver's answer is the writer's in other words. By default that of
         `score`, if it is a `Graded`; without one, the two must match exactly.
+
+        The graders of `stopwise.tasks` know only their own questions, so name another for those.
     checker
         A function from a written item to whether its answer is right. Its calls are free.
     history

@@ -72,6 +72,8 @@ def hunt(
     batch
         How many calls may be open at once. It takes the place of `lag`, and caps `concurrency`.
         The result depends on it, and not on `concurrency`.
+
+        The search learns only from finished calls, so allow a budget of at least 20 times this.
     generator
         Makes an `Item` from a configuration and its seed. Built-in benchmarks and items have
         their own.
@@ -79,6 +81,9 @@ def hunt(
         The column or columns whose values are the configurations of items; by default ``task``.
     utility
         ``"error"``, ``"complexity"``, or a function of the configuration and the `Outcome`.
+
+        ``"complexity"`` is the error over the configuration's complexity. Configurations that are
+        too complex to reach `min_error` are passed over.
     max_utility
         The most that your own utility can be; by default, 1.
     adaptive
@@ -89,6 +94,8 @@ def hunt(
     reevaluate
         Calls kept for measuring up to ten of the worst configurations afresh at the end. By default
         a tenth of the budget, up to 200.
+
+        A run that a cap cuts short is re-evaluated once it is resumed to its end.
     method
         ``"coup"`` is QuickScope's method and ``"uniform"`` a baseline, both for comparison.
     confidence

@@ -33,6 +33,8 @@ class LimitOptions(TypedDict, total=False):
         Start no call once this many tokens are used.
     max_cost
         Start no call once this much is spent, in dollars.
+
+        A function or a program that reports no cost never meets it.
     concurrency
         How many calls to make at once. By default 1 for a function or a program, 16 for an
         endpoint, 10 for Inspect and 32 for lm-eval. For raters it is the rows in a sheet, 50.
@@ -40,6 +42,10 @@ class LimitOptions(TypedDict, total=False):
         The default `lag` starts from it.
     executor
         A `concurrent.futures.Executor` to carry the calls.
+
+        Set `concurrency` to the number that it should hold. stopwise's scorers can be pickled, so
+        process pools work too. If a Dask worker dies, its calls are made again on another, and
+        each is journaled once. If the scheduler dies, the run stops and can be resumed.
     """
 
     max_tokens: int | None
@@ -62,7 +68,8 @@ class RunOptions(LimitOptions, SequenceOptions, ScaleOptions, total=False):
         is stopped, and its calls stay open.
 
         In Python it limits your functions and graders. An `Endpoint` or a `Command` has a
-        `timeout` of its own.
+        `timeout` of its own. A plain function that overruns is left running, since a thread cannot
+        be ended.
     metric
         The value of `Outcome.metrics` that is the score. A call without it is a failed call.
 
@@ -97,9 +104,17 @@ class VerbOptions(PoolOptions, RunOptions, total=False):
     repeats
         The most attempts at an item, each of which is a call. By default 1, or an Inspect task's
         epochs.
+
+        An item is drawn only if the budget could pay for all its attempts. The certified verbs and
+        `discover` spend the spared ones on further items. `estimate` and `ability` fix their sample
+        first, so they may spend less than the budget.
     reduce
         How attempts make an item's score: ``"mean"`` (the default), ``"pass@K"``, ``"pass^K"``,
         ``"at_least_K"``, ``"max"``, ``"min"`` or ``"median"``.
+
+        From c passes in N attempts, pass@K is 1 − C(N − c, K) / C(N, K), and pass^K is
+        C(c, K) / C(N, K). A ``failure_score`` stands for each failed attempt, and only a mean takes
+        one between the ends of the range.
     """
 
     repeats: Annotated[int | None, Flag("N")]

@@ -28,7 +28,17 @@ _ITEMS_QUOTED = 100
 
 @dataclass(frozen=True, kw_only=True)
 class CostRange:
-    """What the calls would cost, in the currency of the prices. Unpriced models count as free."""
+    """What the calls would cost, in dollars. Models without prices are left out.
+
+    A judge is priced at one call for each reply, and a surrogate at one for each item.
+
+    Attributes
+    ----------
+    low, high
+        The cost at each end of the range of calls. `high` is None if that has no end.
+    full_run
+        The cost of a full run, if there is such a thing.
+    """
 
     low: float
     high: float | None
@@ -37,7 +47,20 @@ class CostRange:
 
 @dataclass(frozen=True, kw_only=True)
 class RunForecast:
-    """`cost` is None if no model has prices, and `quotes` holds what it assumes of each call."""
+    """What a dry run expects. It is a planning aid, and only a budget or a cap sets a limit.
+
+    Attributes
+    ----------
+    calls
+        The likely calls. With repeats, the low end counts the fewest attempts that settle an
+        item, and the high end all of them.
+    full_run
+        The calls of a full run.
+    cost
+        What both would cost, or None if no model has prices.
+    quotes
+        What that assumes of each model's part in one call.
+    """
 
     calls: CallRange
     full_run: int | None

@@ -32,6 +32,10 @@ def record(
     The result is *observed*: this run's plain mean, with no claim about another. The folder given
     as `run` is the recording. It can be replayed once every call has been made.
 
+    Weights, and a harness's own way to total its scores, play no part. Of several phrasings, the
+    original is asked. A batch goes out in one round, and a harness is launched once for each
+    repeat. As ``known``, a recording gives each item's first attempt.
+
     The command exits 3 if unfinished, and 4 if more than 5% of the items have a failed call.
 
     Parameters

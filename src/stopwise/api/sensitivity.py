@@ -40,6 +40,9 @@ def sensitivity(
     results
         Anything that `read_results` takes, with a ``variant`` column. Unscored rows widen the
         intervals by the worst case on each side.
+
+        Within a task, items count equally. A run that picked its items or when to stop is refused.
+        One with weights is not a plain sample either, so trust its own result.
     confidence
         The confidence level of each interval. The rankings on one task hold together at this level.
     shared_templates

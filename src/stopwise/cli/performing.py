@@ -47,7 +47,40 @@ def run(verb: str, config: str | os.PathLike[str] | None = None, **options: Any)
     Returns
     -------
     VerbResult
-        The verb's own result, or with ``dry_run=True`` a preview to print.
+        The verb's own result. With ``dry_run=True``, an object whose ``forecast`` has the likely
+        calls and cost, and whose ``to_dict()`` is what ``--dry-run --json`` prints.
+
+    Notes
+    -----
+    **The file** is the one that ``--config`` takes. None is read unless you name it.
+
+    The top of the file
+        Options for every verb that takes them. The others pass over them.
+    ``[VERB]``
+        That verb's options, which override those at the top.
+    ``[models.NAME]``
+        ``model``, written as for ``--model``, and its own ``name``, ``base_url``, ``api_key_env``,
+        ``timeout``, ``attempts``, ``rate_limit``, ``no_stream``, ``system``, ``prompt``,
+        ``temperature``, ``reply_tokens``, ``sampling``, ``price`` and ``batch``.
+    ``[tasks.NAME]``
+        ``items``, and its own ``system``, ``prompt``, ``temperature``, ``reply_tokens``,
+        ``sampling``, ``grader``, ``rubric``, ``baseline``, ``on_reply``, ``column``, ``split``,
+        ``sheet``, ``metric``, ``task_arg`` and ``model_role``. Each replaces the shared value.
+
+    - A key is a flag's name, with hyphens or underscores. The positional argument is ``items``,
+      ``space`` or ``results``. An unknown key, anywhere in the file, is refused.
+    - A flag that may be repeated takes a list, or one value. Pairs such as ``sampling``,
+      ``column``, ``on_reply``, ``task_arg`` and ``task_weights`` also take a table.
+    - A flag replaces the file's value whole, so ``--history`` does not add to its list. To turn a
+      switch off, write ``--lower-is-better=false``.
+    - Flags override every task's table, and the table of the model that ``--model`` names. Other
+      models keep what their own tables say. Items on the command line replace the whole suite.
+    - A model's name in the file is only a handle, so that two checkpoints which were both once
+      "candidate" are never taken for one model.
+    - ``--task`` keeps one table or one task, and drops the others' limits and weights. A harness's
+      model runs only that harness's tasks, and `generate` works on one table at a time.
+    - The journal keeps the options as they were resolved, with the text of each ``@FILE``.
+      Resuming never reads either file again.
     """
     check_choice("The verb", verb, VERBS)
     given = typed(options_of(verb), options, verb)

@@ -72,6 +72,28 @@ def report_runs(
     -------
     Overview
         With `runs`, `drops` and `warnings`.
+
+    Notes
+    -----
+    **Curves.** Training runs are told apart by their models' names, or by the folders that hold
+    them. Of several runs at one step, the one with the most calls is shown. `estimate` and `gate`
+    also give a curve for each task. A gate stops once it can decide, so its points are too rough
+    for a curve. Unfinished and damaged runs are left out, and named.
+
+    **A step is flagged** in two cases:
+
+    - It is worse than the step before, by more than the facing halves of their intervals added in
+      quadrature.
+    - Its interval lies wholly below that of the best step since the last flag. This catches a slow
+      decline.
+
+    A loss of under 1% of the score range is never flagged, and tasks are not screened. A flag is
+    not a verdict, so ``stopwise report`` exits with 0 either way.
+
+    **The command** has the options of the later run, and draws its own items. Both checkpoints must
+    still be served under the names and addresses that their runs used. If no command could reach
+    both, as when they were served under one name or were Python objects, the report gives the
+    Python call instead.
     """
     page, note = (
         _checked("out", out, PAGE_ENDINGS),

@@ -73,6 +73,7 @@ class Outcome:
                       was sent.
     ``timeout``       No reply came in time, or HTTP 408.
     ``malformed``     The body is not a chat completion, or is over 256 MB.
+    ``unfinished``    The reply has an unknown finish reason, so it may not be whole.
     ``truncated``     The reply reached its token limit.
     ``filtered``      The provider's filter stopped the prompt or the reply.
     ``refused``       The API marks the reply as a refusal. One in plain words is graded.
@@ -85,6 +86,7 @@ class Outcome:
     ``error``         A function or a grader raised, or a program's exit status is not 0.
     ``unscored``      A function or a grader returned None or NaN, or a replay has no score.
     ``missing``       A harness or a batch gave no result for the item.
+    ``unratable``     A rater marked the row so.
     ``generation``    In ``hunt``, the generator made no question.
     ``ungradable``    In ``generate``, a written question could not be asked or graded.
     ================= ============================================================================

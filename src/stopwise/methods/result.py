@@ -230,7 +230,9 @@ class VerbResult(ABC):
     failed, failed_calls
         How many calls gave no score, and a `FailedCall` for each.
     no_answer
-        How many replies held no answer that the grader could find. They count as wrong.
+        How many replies held no answer that the grader could find. They count as wrong, and from
+        5% of the replies the result warns. For ``exact``, they are those that hold the answer among
+        other words.
     guessed
         How many grades rest on a guess at the answer, because the reply did not state one.
     verdicts_reused

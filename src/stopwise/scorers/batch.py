@@ -50,7 +50,8 @@ class Batch(JobScorer):
     metric, columns
         How to read the results, as in `stopwise.read_results`.
     timeout
-        Seconds after which a launch is stopped. By default there is no limit.
+        Seconds after which a launch is stopped. By default there is no limit. A program that is
+        stopped gets SIGINT with its children, and is killed 7 seconds later.
     name
         The model's name. By default a result has the one in the logs, or else the program's, with a
         digest of any further arguments. As history, the run then goes by its whole command.

@@ -108,7 +108,8 @@ class Endpoint(Scorer):
         The name that the server knows the model by.
     provider
         ``openai``, ``anthropic``, ``gemini``, ``openrouter`` or ``ollama``. It sets the default
-        address and key. A sampling option that the provider is known to ignore is refused.
+        address and key. A sampling option that the provider is known to ignore is refused; see
+        the notes.
     base_url
         The server. By default the provider's, or that in ``OPENAI_BASE_URL`` or ``OLLAMA_HOST``.
         A URL with a password or a query is refused.
@@ -120,12 +121,15 @@ class Endpoint(Scorer):
         Templates in which ``{name}`` is a field of the item, and ``{{name}}`` is literal. The
         default prompt is the item's whole question, as `messages_of` gives it, and
         ``{full_question}`` stands for that. With a built-in grader, the default prompt also asks
-        for a last line "Answer: ...".
+        for a last line "Answer: ...", unless the items have a ``format_instruction``. Before the
+        first call, every item is checked for the fields that a template needs.
     sampling
         Further fields of the request, such as ``{"temperature": 0, "max_tokens": 256}``.
     prices
         The cost of a million input tokens and of a million output tokens. By default, the cost that
-        the service reports, or else its list prices, if it is known to sell this model.
+        the service reports, or else its list prices, if it is known to sell this model. Those are
+        known for OpenAI, Anthropic, Gemini, OpenRouter, Cerebras, DeepSeek, Fireworks, Groq,
+        Mistral, Together and xAI. A resumed run keeps the costs that it has recorded.
     timeout
         The seconds that a request may take, to the end of its reply.
     stream
@@ -140,6 +144,26 @@ class Endpoint(Scorer):
 
     Notes
     -----
+    **Ignored options.** These are refused, since the result would not be about them:
+
+    - ``anthropic``: ``reasoning_effort``, ``seed``, ``response_format``, the two penalties,
+      ``logprobs`` and a few others, and a temperature above 1. For thinking, give the sampling
+      option ``thinking``, such as ``{"type": "enabled", "budget_tokens": 2000}``.
+    - ``ollama``: ``tool_choice``, ``logit_bias``, ``max_completion_tokens``, ``user``, and native
+      options such as ``num_ctx`` and ``top_k``, which belong in a Modelfile.
+
+    **Keys.** A redirect to another server gets no key. The headers that the OpenAI SDK takes from
+    ``OPENAI_ORG_ID``, ``OPENAI_PROJECT_ID`` and ``OPENAI_CUSTOM_HEADERS`` go only to OpenAI, to
+    ``OPENAI_BASE_URL``, and where ``OPENAI_API_KEY`` goes. On the command line, an ``openai:``
+    model whose own base URL is not the run's inherits no key, even on loopback. Keys of at least
+    eight characters are blotted out of replies, metrics and messages, as are the values of
+    variables named with ``KEY``, ``TOKEN``, ``SECRET`` or ``PASSWORD``. What your own code prints
+    is left alone. ``stopwise resume --api-key-env`` gives a stored run a key. The journal does not
+    keep that flag, so give it to each later ``resume``, ``ask`` or ``tell``.
+
+    **Tokens** are those that the server reports, cached ones included. If it reports none, they
+    are estimated at four characters each, with a warning.
+
     **Retries.** Only a request that was turned away is retried; `stopwise.Outcome` lists the kinds
     of failure. The first wait is up to half a second, and waits double to at most a minute. After
     HTTP 429 they grow faster, so that the default attempts outlast a limit per minute. They are at

@@ -59,14 +59,17 @@ class Judge:
     """A grader that asks a model to score a response by a rubric.
 
     A verdict that cannot be read, or lies outside the range, is a failed call (``unreadable``).
-    It is not asked for again, since that would select on the verdict.
+    It is not asked for again, since that would select on the verdict, and an earlier draft in the
+    judge's reply never counts.
 
     Parameters
     ----------
     model
         An `Endpoint`, a `Command` with ``text=True``, or a function from an item to text. It gets
         an item whose text holds the rubric, every message that the model under test was sent, the
-        acceptable answers and the response.
+        acceptable answers and the response. For a function, a program or a column of replies, those
+        messages are the default prompt and any column that is named as part of the question. Name
+        other columns in the rubric.
     rubric
         What earns which score. ``{name}`` is a field of the item.
     score_range

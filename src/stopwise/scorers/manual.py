@@ -1,4 +1,23 @@
-"""People as scorers, and the rating sheets that go out to them."""
+"""People as scorers, and the rating sheets that go out to them.
+
+With ``manual:COLUMN``, raters see the question, any expected answer, that column and any rubric.
+``manual`` alone takes the column ``response``, and without one they see every column. Smaller
+sheets waste fewer ratings, and take more rounds. ``ask`` and ``tell`` read the run's items and
+history again, so keep those files unchanged.
+
+A sheet is UTF-8 CSV, in which a cell that a spreadsheet would run as a formula gets an apostrophe
+in front. ``tell`` reads only its columns ``ticket``, ``rating`` and ``note``, from CSV with any
+usual separator, encoding or decimal mark, or from xlsx.
+
+- A number in the score range is journaled with its note. From 0 to 1, yes or no, pass or fail, and
+  percentages work too.
+- A blank, ``n/a`` or a deleted row stays open, and is never replaced by another item.
+- ``unratable`` is a failed call.
+- A rating that was told before is ignored, so a sheet can be told again as it fills up.
+- A rating that differs from an earlier one is refused, since later draws depend on the first. So
+  is one that is unreadable or out of range, or whose ticket is of another run. A refusal names the
+  row, and takes no rating.
+"""
 
 import re
 from collections.abc import Mapping, Sequence

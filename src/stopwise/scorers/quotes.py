@@ -15,10 +15,23 @@ USUAL_REPLY = 500
 
 @dataclass(frozen=True, kw_only=True)
 class Quote:
-    """One model's part in a call. `cost` is None without prices.
+    """One model's part in an average call.
 
-    `reply_tokens` is the request's own limit if `capped`, and otherwise a guess. `list_prices`
-    says which list prices the cost rests on, if it rests on any.
+    In a suite, a judge that serves only some tasks is quoted at a share of its tokens.
+
+    Attributes
+    ----------
+    model
+        The model's name.
+    prompt_tokens
+        The mean over the real requests for about 100 items, at four characters a token. Images are
+        not counted, and the writer in `generate` is priced as if it read one item.
+    reply_tokens, capped
+        The request's own limit if `capped`, and otherwise a guess of 500.
+    cost
+        In dollars, or None without prices.
+    list_prices
+        Which list prices the cost rests on, if any.
     """
 
     model: str

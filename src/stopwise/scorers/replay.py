@@ -48,6 +48,11 @@ class Replay(Scorer):
     stands in for those repeats alone.
 
     A stopwise run can be replayed only if it asked every item or a plain random sample of them.
+    A table is refused if its ``attempt`` column shows that only the best or last attempts were
+    kept. So is a side of a comparison that lacks items and has one score on all the rest.
+
+    A table of pass rates holds no attempts, so write a row for each, in random order. Attempts that
+    an item lacks count as failed, except for a mean, which takes those that are there.
 
     Parameters
     ----------

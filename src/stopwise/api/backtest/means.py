@@ -46,8 +46,10 @@ class BacktestRow:
 
     Attributes
     ----------
-    task
-        The task, when each is held out in turn.
+    hold_out, task
+        The way of holding out, and the task if each is held out in turn.
+    budget, width, runs
+        What the verb was given, and how many runs the means are of.
     error, interval_width
         The absolute error of the estimate, and the interval's width, in the units of the scores.
     coverage
@@ -59,6 +61,7 @@ class BacktestRow:
         `estimate` itself drew one, the error is that of the plain mean of the same draws.
     random_calls
         The size of a one-look random sample with the asked width, were its variance known.
+        That is a hard yardstick, since such a sample is not valid if you look early.
     """
 
     hold_out: str
@@ -178,8 +181,16 @@ class CertifyTrials(IntervalTrials):
 class VerdictRow:
     """Means over the runs of `gate` or `compare` whose truth lay at some distance from the limit.
 
+    Runs are grouped by that distance, since their calls mostly depend on it.
+
     Attributes
     ----------
+    hold_out, task
+        The way of holding out, and the task if each is held out in turn.
+    budget, runs
+        The budget, or None for the verb's own, and how many runs the means are of.
+    calls, full_run
+        The calls made, and those of a full run. In `compare`, both sides count.
     limit, distance
         The threshold or the margin, and the least and greatest distance, in the scores' units.
     decided, wrong, coverage

@@ -25,6 +25,12 @@ class DiscoveryRow:
 
     Attributes
     ----------
+    hold_out, task
+        The way of holding out, and the task if each is held out in turn.
+    budget, diverse
+        The budget, and whether the failures were spread over topics.
+    runs, calls
+        How many runs the means are of, and the calls of one.
     failures, topics_covered, topics, topic_entropy
         The failures found, how many of how many topics they lie in, and how evenly.
     random_failures, random_topics_covered
@@ -106,8 +112,16 @@ class DiscoverTrials(Trials[DiscoverResult, DiscoveryRow]):
 class SelectionRow:
     """Means over the runs of `select` for one way to hold out, at one budget or with none.
 
+    The models that are held out together race over one run.
+
     Attributes
     ----------
+    hold_out, task
+        The way of holding out, and the task if each is held out in turn.
+    budget, within, runs
+        The budget, or None for the verb's own; the tolerance; and how many runs the means are of.
+    candidates, calls, full_run
+        The size of a race, its calls, and those of asking everyone everything.
     selected, right
         The shares of runs whose choice was certified, and whose choice or guess was `within`.
     loss, random_loss

@@ -60,6 +60,9 @@ def backtest(
         checkpoint usually stands. ``"benchmark"`` also hides every score on `items`, and
         ``"tasks"`` does so for each task in turn, so that only other questions are left to learn
         from.
+
+        Those two need the text of every question. A model is judged on the items that it scored,
+        and needs at least 20.
     budgets
         A budget to try. By default 25, 50 and 100; for `discover`, 100, with and without diversity;
         for `gate`, `compare` and `select`, their own.
@@ -89,8 +92,11 @@ def backtest(
         A `concurrent.futures.Executor` to carry the work. The result is the same without one.
     progress
         Called with the number of models replayed so far, and their total.
-    confidence, rng, **options
+    confidence, rng
         As in `certify`.
+    **options
+        The `PoolOptions`. A verb's own, such as `expect` or `surprising`, are passed on to it,
+        except those that would change what the truth is.
 
     Returns
     -------

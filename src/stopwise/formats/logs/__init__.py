@@ -6,6 +6,14 @@ Two more are plain tables: ProEval's (`stopwise.formats.proeval`), and a result 
 In a table of ragas, the file names the model, a digest of the question is the id, and each metric
 has a column. An empty cell is a failed judgment, and is unscored, as in ragas's own mean. Lower is
 better for ``noise_sensitivity``.
+
+A folder is read with its subfolders, but without hidden files. A wide table in it is read only if
+its numbers lie from 0 to 1. A whole part of a metric's name is enough if only one choice has it,
+such as ``strict-match`` for ``exact_match,strict-match``.
+
+Seeds, batch sizes, devices, time-outs and keys do not make a run another model, and generation
+settings are compared only among runs of one task. Where a log does not name its model, its file or
+folder does. A replay takes the plain name if only one of its runs was asked the items.
 """
 
 from stopwise.formats.logs import (
