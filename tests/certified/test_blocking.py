@@ -197,6 +197,49 @@ def test_a_run_that_could_not_block_a_collapse_is_refused(items, options):
     assert compare(**options | {"over": "run", "budget": None}, rng=0).verdict == "worse"
 
 
+def in_two_tasks(small, size=100):
+    return [sw.Item(str(n), task="small" if n < small else "large") for n in range(size)]
+
+
+@pytest.mark.parametrize("new", [{}, {"model": [0] * 4 + [1] * 96}], ids=["live", "recorded"])
+def test_a_task_whose_collapse_could_not_be_blocked_is_refused(new):
+    compare = partial(
+        sw.Compare, in_two_tasks(4), recorded=new | {"against": [1] * 100},
+        block_on="regression",
+    )  # fmt: skip
+    with pytest.raises(sw.InputError, match=r"every item of the task 'small' wrong.*no limit"):
+        compare(task_margin=0.1)
+    compare(task_margin={"large": 0.1})
+
+
+def test_a_guard_that_could_not_block_is_refused():
+    gate = partial(sw.Gate, threshold=0, guards=["refused<=0.5"], block_on="regression")
+    with pytest.raises(sw.InputError, match=r"breaks the guard refused<=0\.5 in every call"):
+        gate(ITEMS[:2])
+    gate(ITEMS[:30])
+
+
+def test_futility_does_not_let_a_collapsed_task_through():
+    old = [1] * 100
+    for seed in range(20):
+        run = sw.Compare(
+            in_two_tasks(10), recorded={"against": old}, task_margin=0.1, block_on="regression",
+            rng=seed,
+        )  # fmt: skip
+        while draw := run.ask():
+            run.tell(draw, old[int(draw.item.id)] if draw.item.task == "large" else 0)
+        assert run.result().verdict == "worse"
+
+
+def test_an_app_that_gets_everything_wrong_is_not_let_through_beside_a_weak_live_one():
+    compare = partial(sw.compare, items=ITEMS[:14], block_on="regression")
+    results = [compare(lambda _: 0, app(0.4, seed), rng=seed) for seed in range(10)]
+    assert not any(results)
+    undecided = next(result for result in results if result.verdict == "undecided")
+    assert "got every item wrong" in undecided.warnings[-1]
+    assert compare(lambda _: 0, lambda _: 0, rng=0).verdict == "not_blocked"
+
+
 def test_a_gate_or_two_recordings_that_could_not_block_are_refused():
     gate = partial(sw.gate, lambda item: 0, ITEMS[:5], threshold=0.3, block_on="regression", rng=0)
     with pytest.raises(sw.InputError, match="higher --budget"):
@@ -222,7 +265,7 @@ def test_a_small_run_that_mostly_lacks_a_guards_metric_is_not_let_through():
         return sw.Outcome(1, metrics={} if int(item.id) % 3 else {"cited": 1})
 
     result = sw.gate(
-        model, ITEMS[:15], threshold=0.6, guards=["cited>=0.4"], over="population",
+        model, ITEMS[:15], threshold=0.6, guards=["cited>=0.5"], over="population",
         block_on="regression", rng=0,
     )  # fmt: skip
     assert (result.verdict, result.stop_reason) == ("undecided", "failures")

@@ -2,6 +2,7 @@
 
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 import stopwise as sw
@@ -54,3 +55,50 @@ def test_a_clusters_size_does_not_change_its_own_bet(ratio):
     (one, its_bet), (other, other_bet) = first_bet([3, 4] * 10), first_bet([4, 3] * 10)
     assert one != other
     assert its_bet == other_bet
+
+
+def told(run, score):
+    """Return the items that an ask/tell run asked, and all that each of its bets was sized by."""
+    asked, update = [], ConfidenceSequence.update
+    with patch.object(ConfidenceSequence, "update", autospec=True, side_effect=update) as spy:
+        while draw := run.ask():
+            asked.append(draw.item)
+            run.tell(draw, score(draw.item))
+    return asked, np.array([call.args[1][1]._replace(rounds=0) for call in spy.call_args_list])
+
+
+@pytest.mark.parametrize("goal", [{}, {"budget": 400}, {"width": 0.5}])
+def test_a_clusters_size_does_not_reach_its_bet_through_the_number_of_items(goal):
+    def run(sizes):
+        items = [
+            sw.Item(f"{passage}-{n}", fields={"passage": passage, "weight": 1 / size})
+            for passage, size in enumerate(sizes)
+            for n in range(size)
+        ]
+        certify = sw.Certify(items, cluster="passage", weights="weight", rng=0, **goal)
+        return told(certify, lambda item: item.fields["passage"] % 2)
+
+    sizes = [1, 4] * 6
+    asked, bets = run(sizes)
+    last = asked[-1].fields["passage"]
+    sizes[last] = 5 - sizes[last]
+    assert np.allclose(run(sizes)[1], bets)
+
+
+def test_a_recorded_score_does_not_change_its_own_bet():
+    items, old = [sw.Item(str(n)) for n in range(20)], [n % 2 for n in range(20)]
+    asked, bets = told(sw.Compare(items, recorded={"against": old}, rng=0), lambda _: 1)
+    old[int(asked[3].id)] ^= 1
+    _, others = told(sw.Compare(items, recorded={"against": old}, rng=0), lambda _: 1)
+    assert np.allclose(others[:4], bets[:4])
+    assert not np.allclose(others[4], bets[4])
+
+
+def test_over_a_population_a_label_does_not_change_its_own_bet():
+    def run(positives):
+        items = [sw.Item(str(n), answer="yes" if n in positives else "no") for n in range(20)]
+        certify = sw.Certify(items, metric="f1", positive="yes", over="population", rng=0)
+        return told(certify, lambda _: sw.Outcome(1, metrics={"label": "yes"}))
+
+    asked, bets = run({0, 5, 10, 15})
+    assert np.allclose(run({0, 5, 10, 15} ^ {int(asked[0].id)})[1][0], bets[0])

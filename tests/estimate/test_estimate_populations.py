@@ -99,3 +99,12 @@ def test_the_command_line_takes_clusters(cli, tmp_path):
     result = json.loads(ran.out)
     assert (result["over"], result["estimate"]) == ("population", pytest.approx(0.5))
     assert result["high"] - result["low"] > 0.7  # Six coin flips, not fifty.
+
+
+def test_a_failed_call_in_a_cluster_of_uneven_weights_leaves_a_finite_interval():
+    items, weights = in_passages([2] * 30), np.resize([1.0, 20.0], 60)
+    result = sw.estimate(
+        lambda item: None if int(item.id) % 4 == 0 else int(item.id) % 3 > 0, items,
+        cluster="passage", weights=weights, budget=60, rng=0,
+    )  # fmt: skip
+    assert 0 < result.low < result.estimate < result.high <= 1

@@ -1,17 +1,23 @@
 """What a gate or a comparison blocks: anything but a proved pass, or only a proved loss."""
 
 import math
-from typing import get_args
+from collections.abc import Callable
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError, check_choice, warn
 from stopwise.data.options import BlockOn
+from stopwise.data.population import Population
 from stopwise.data.scale import Scale
 from stopwise.methods.result import StopReason
+from stopwise.stats.beliefs.forecast import Forecast
 from stopwise.stats.bets import PARAMETERS
-from stopwise.stats.certified.mean import CertifiedMean, ScoreRange
+from stopwise.stats.certified.designs import Frame
+from stopwise.stats.certified.goals import Limit
+from stopwise.stats.certified.mean import CertifiedMean, Goal, ScoreRange
+from stopwise.stats.certified.sampling import Sampling
 
 NOT_BLOCKED = "not_blocked"
 _ENDS: frozenset[StopReason] = frozenset({"budget", "exhausted", "complete", "futility", "rounds"})
@@ -37,6 +43,16 @@ def let_through(stop_reason: StopReason, *, hides_a_loss: bool) -> dict[str, str
     return {"stop_reason": "failures"} if hides_a_loss else {"verdict": NOT_BLOCKED}
 
 
+class Collapse(NamedTuple):
+    """The `scores` that a broken app would give one mean, and the limit that should stop it."""
+
+    limit: Limit
+    frame: Frame
+    population: Population
+    scores: Floats
+    mean_of: Callable[[Sampling, Callable[[], Forecast], Goal], CertifiedMean] = CertifiedMean
+
+
 def shows_a_collapse(mean: CertifiedMean, scores: Floats, pivot: float, draws: int) -> bool:
     """Say whether a new `mean` would be shown below `pivot`, if the items had these `scores`."""
     for _ in range(draws):
@@ -47,13 +63,16 @@ def shows_a_collapse(mean: CertifiedMean, scores: Floats, pivot: float, draws: i
     return mean.is_below(pivot)
 
 
-def nothing_to_block_on(source: str, collapse: str, *, can_ask_again: bool) -> InputError:
+def nothing_to_block_on(
+    source: str, collapse: str, *, can_ask_again: bool, is_of_a_task: bool
+) -> InputError:
     remedy = "Give a higher --budget" if can_ask_again else "Add items"
+    for_a_task = " Or give that task no limit, or merge it with another." if is_of_a_task else ""
     return InputError(
         f"{source}: --block-on regression could let through even an app that {collapse}. "
         "A proof of that loss needs more independent scores than this run's items, "
         f"clusters, weights and budget give. {remedy}, or judge one full run exactly: --over run, "
-        "with no --budget."
+        f"with no --budget.{for_a_task}"
     )
 
 

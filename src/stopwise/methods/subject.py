@@ -59,6 +59,11 @@ class Subject(ABC):
         """Return what bets on the scores."""
         return CertifiedMean(sampling, forecast, goal)
 
+    @property
+    def unharmed(self) -> float:
+        """The score of an item that a broken app is taken to spare."""
+        return 1.0
+
     def collapse(self) -> tuple[str, Floats]:
         """Say what a wholly broken app does, and give its scores."""
         return "gets every item wrong", self.frame.floors

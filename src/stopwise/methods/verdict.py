@@ -1,6 +1,6 @@
 """What gate and compare add to a certified mean: limits to hold it to, and so a verdict."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError, listed, warn
 from stopwise.data.items import Item
 from stopwise.data.outcome import Outcome
-from stopwise.methods.blocking import nothing_to_block_on, shows_a_collapse
+from stopwise.methods.blocking import Collapse, nothing_to_block_on, shows_a_collapse
 from stopwise.methods.certified import CertifiedProcedure
 from stopwise.methods.guards import GuardedCalls, parse_guards, warn_if_out_of_reach
 from stopwise.methods.procedure import Draw, R_co
@@ -19,7 +19,7 @@ from stopwise.methods.rounds import ends_for_a_verdict
 from stopwise.methods.subject import MODEL
 from stopwise.stats.beliefs.forecast import Forecast
 from stopwise.stats.certified.decision import Decision, Finding, TaskAverages, task_averages
-from stopwise.stats.certified.designs import Randomness
+from stopwise.stats.certified.designs import Frame, Randomness
 from stopwise.stats.certified.goals import Limits, PastPivot
 from stopwise.stats.certified.guards import evenly
 from stopwise.stats.certified.mean import ScoreRange
@@ -48,7 +48,7 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
     ) -> Decision:
         if self._blocks_only_losses:
             limits = limits.seeking_losses()
-            self._check_a_collapse_is_blocked(limits)
+            self._check_collapses_are_blocked(limits)
         if self.rounds and not limits.tasks:
             overall, *guards = (
                 limit._replace(goal=self._test_in_rounds(limit.goal, self.rounds.most))
@@ -72,30 +72,50 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
         self._use(decision.means)
         return decision
 
-    def _check_a_collapse_is_blocked(self, limits: Limits) -> None:
+    def _check_collapses_are_blocked(self, limits: Limits) -> None:
         """Refuse a run that is too small to block. A limit that no score can miss needs none."""
-        weights, floors, _ = self._subject.frame
-        if weights @ floors < limits.overall.goal.pivot and not self._blocks_a_collapse(limits):
-            source, (collapse, _) = self.pool.items.source, self._subject.collapse()
-            raise nothing_to_block_on(source, collapse, can_ask_again=self._over == "reruns")
+        for words, own, *others in self._collapses(limits):
+            can_be_missed = own.frame.weights @ own.frame.floors < own.limit.goal.pivot
+            if can_be_missed and not any(self._blocks(one, limits) for one in (own, *others)):
+                raise nothing_to_block_on(
+                    self.pool.items.source, words,
+                    can_ask_again=self._over == "reruns", is_of_a_task=bool(others),
+                )  # fmt: skip
 
-    def _blocks_a_collapse(self, limits: Limits) -> bool:
+    def _collapses(self, limits: Limits) -> Iterator[tuple[str, Collapse, *tuple[Collapse, ...]]]:
+        """Yield an app's worst against each limit: in words, and as each mean would see it."""
+        frame, population = self._subject.frame, self._population
+        words, worst = self._subject.collapse()
+        overall = Collapse(limits.overall, frame, population, worst, self._subject.mean)
+        yield words, overall
+        for task, limit in enumerate(limits.tasks):
+            if limit:
+                is_in = self.pool.tasks == task
+                at = np.flatnonzero(is_in)
+                yield (
+                    f"gets every item of the task {self.pool.items.tasks[task]!r} wrong",
+                    Collapse(limit, frame.part(at), population.part(at), worst[at]),
+                    overall._replace(scores=np.where(is_in, worst, self._subject.unharmed)),
+                )
+        plain, guards = Frame.of_scores(frame.weights), self._guarded
+        for guard, limit in zip(guards.guards if guards else (), limits.guards, strict=True):
+            words = f"breaks the guard {guard} in every call"
+            yield words, Collapse(limit, plain, population, plain.floors)
+
+    def _blocks(self, collapse: Collapse, limits: Limits) -> bool:
         """Try the ordinary bets with a forecast that never learns, which errs toward refusing.
 
         The seed is fixed, so that the same command is always refused or never.
         """
-        frame, goal = self._subject.frame, limits.overall.goal
+        frame, goal = collapse.frame, collapse.limit.goal
         sampling = sampling_for(
-            self._over, frame, self._population, 1 - self._confidence, Randomness(0),
+            self._over, frame, collapse.population, 1 - self._confidence, Randomness(0),
             population_via_run=bool(self._known),
         )  # fmt: skip
         flat = Forecast(*np.full((2, frame.size), [[0.5], [goal.unit / 4]]))
         draws = (self.draw_budget or 0) // self.step_cost + len(self._known)
-        mean, (_, scores) = (
-            self._subject.mean(sampling, lambda: flat, goal),
-            self._subject.collapse(),
-        )
-        return shows_a_collapse(mean, scores, goal.pivot, draws)
+        mean = collapse.mean_of(sampling, lambda: flat, goal)
+        return shows_a_collapse(mean, collapse.scores, goal.pivot, draws)
 
     def _chance_of_an_answer(self) -> float:
         # The default budget completes a run, whose mean is then known.
@@ -104,9 +124,8 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
         fewest = _SCORES_TO_LET_THROUGH if self._blocks_only_losses else _SCORES_TO_FORECAST
         if len(self._steps) < fewest:
             return 1.0
-        has_failures = any(mean.lost_to_failures for mean, _ in self._decision.parts)
-        if self._blocks_only_losses and has_failures:
-            return 1.0  # To stop would let an app through before it is known what they hide.
+        if self._blocks_only_losses and self._decision.may_hide_a_loss:
+            return 1.0  # To stop would let the app through.
         calls_a_score = max(self._paid_applied / max(len(self._steps), 1), 1)
         draws = (self.budget - self._paid_applied) / calls_a_score
         return self._decision.chance_of_a_verdict(draws)

@@ -199,6 +199,15 @@ class Pair(Subject):
             forecasters[self.live[0]].consult(scores)
         return forecasters
 
+    @property
+    def unharmed(self) -> float:
+        return EQUAL
+
+    def collapse(self) -> tuple[str, Floats]:
+        words, scores = super().collapse()
+        # Where both sides' scores are known, it is the greatest loss that any could show.
+        return words, scores if self.live else np.zeros_like(scores)
+
     def _complete(self, item: Item) -> tuple[Outcome, Outcome]:
         sides, self._half_pair = self._recorded.on(item) | self._half_pair, {}
         new, old = (

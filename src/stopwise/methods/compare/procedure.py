@@ -15,6 +15,7 @@ from stopwise.data.outcome import Outcome
 from stopwise.data.population import Population
 from stopwise.data.results import Results
 from stopwise.methods.blocking import (
+    Collapse,
     blocks_only_losses,
     let_through,
     warn_if_margin_is_out_of_reach,
@@ -81,6 +82,10 @@ _VERDICTS: dict[Standing, CompareVerdict] = {
     "fail": "worse",
     "undecided": "undecided",
 }
+_ALL_WRONG = (
+    "The new model got every item wrong, so it is not let through. The old one got too few right "
+    "to prove that loss on these items."
+)
 
 
 class Compare(VerdictProcedure[CompareResult]):
@@ -167,7 +172,10 @@ class Compare(VerdictProcedure[CompareResult]):
         fields["verdict"] = verdict
         if self._blocks_only_losses and verdict == "undecided":
             hides_a_loss = self._is_mostly_unmeasured or self._fails_at_worst()
-            fields |= let_through(fields["stop_reason"], hides_a_loss=hides_a_loss)
+            if hides_a_loss or not self._is_behind_and_all_wrong(overall):
+                fields |= let_through(fields["stop_reason"], hides_a_loss=hides_a_loss)
+            elif self.done:
+                fields["warnings"] += (_ALL_WRONG,)
         rows, sides, notes = self._by_task(tasks, fields["promise"], fields["estimate"])
         fields["warnings"] += (*notes, *self._recorded.warnings(self.pool, self._failure_score))
         return CompareResult(
@@ -229,12 +237,18 @@ class Compare(VerdictProcedure[CompareResult]):
             return "complete"
         return None if self._decision.standing == "undecided" else "decided"
 
-    def _blocks_a_collapse(self, limits: Limits) -> bool:
+    def _blocks(self, collapse: Collapse, limits: Limits) -> bool:
         if self._live:
-            return super()._blocks_a_collapse(limits)
-        # Both sides' scores are known, so the collapse is the greatest that any could show.
-        frame = Frame(self.pool.weights, *np.zeros((2, len(self.pool))))
-        return self._look(limits)(frame, self._one_population, limits.overall).standing == "fail"
+            return super()._blocks(collapse, limits)
+        frame = Frame(collapse.frame.weights, collapse.scores, collapse.scores)
+        population = None if self._over == "run" else collapse.population
+        return self._look(limits)(frame, population, collapse.limit).standing == "fail"
+
+    def _is_behind_and_all_wrong(self, overall: Finding) -> bool:
+        """Whether the new model collapsed, which a weak old one can leave short of a proof."""
+        scores = (new.score for pairs in self._subject.outcomes.values() for new, _ in pairs)
+        is_all_wrong = all(score is None or self.scale.to_unit(score) == 0 for score in scores)
+        return is_all_wrong and overall.estimate < self._decision.limits.overall.goal.pivot
 
     def _fails_at_worst(self) -> bool:
         if self._live:

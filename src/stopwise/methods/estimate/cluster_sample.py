@@ -69,7 +69,7 @@ class ClusterSample:
             return Interval(math.nan, 0.0, 1.0)
         estimate = float(totals.sum() / weights.sum())
         means = np.divide(totals, weights, out=np.zeros_like(totals), where=weights > 0)
-        stakes = weights / self._heaviest(at)
+        stakes = np.minimum(weights / self._heaviest(at), 1)  # A partly scored one can weigh more.
         planned = max(min(self._budget, len(self._sizes)), len(stakes))
         low, from_the_top = (
             sample_lower_end(end, stakes, planned, self._alpha / 2) for end in (means, 1 - means)

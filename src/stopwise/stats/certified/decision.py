@@ -135,6 +135,14 @@ class Decision:
         passes, fails = zip(*chances, (1.0, 0.0), strict=True)
         return float(min(passes) + sum(fails))
 
+    @property
+    def may_hide_a_loss(self) -> bool:
+        """Whether calls have failed, or a task or a guard looks broken on its few scores."""
+        _, *others = parts = self.parts
+        return any(mean.lost_to_failures for mean, _ in parts) or any(
+            mean.observed and mean.signal_mean < limit.goal.pivot for mean, limit in others
+        )
+
     def watch_failures(self) -> None:
         for mean, _ in self.parts:
             mean.watches_failures = True

@@ -122,6 +122,8 @@ class Design(ABC):
         self.frame, self._randomness = frame, randomness
         self._taken = np.zeros(len(frame.weights), dtype=bool)
         self.left, self._draws = len(self._taken), 0
+        self.units = frame.size
+        """How many items or clusters there are to bet on."""
 
     @abstractmethod
     def propose(self) -> tuple[int, DrawRecord] | None:

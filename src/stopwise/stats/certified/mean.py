@@ -61,6 +61,10 @@ class Ledger:
             *(s + weight * x for s, x in zip(self.settled, score, strict=True))
         )
 
+    def ends_of(self, position: int) -> float:
+        """Return the sum of the least and the most that an item could score."""
+        return float(self._frame.floors[position] + self._frame.ceilings[position])
+
     @property
     def unseen(self) -> ScoreRange:
         """The least and the most that the other items can add."""
@@ -89,10 +93,11 @@ class Deadline(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """What the next bet aims for, and how many scores came before its own."""
+    """What the next bet aims for, how many scores came before its own, and `_usual_ends`."""
 
     deadline: Deadline
     observed: int
+    ends: float
 
 
 class Goal(ABC):
@@ -155,6 +160,7 @@ class CertifiedMean:
         self._stakes = self._squared_stakes = 1.0
         self._cluster = (0.0, 0.0)
         self._cluster_plan: Plan | None = None
+        self._units, self._sum_of_ends = 0, 1.0
         self._seen_range = (1.0, 0.0)
         self.outlook: Outlook | None = None
         self.watches_failures = False
@@ -174,7 +180,7 @@ class CertifiedMean:
 
     def observe(self, position: int, record: DrawRecord, score: ScoreRange) -> None:
         """Bet on the signal of the oldest open draw."""
-        plan = self._plan_for(record)
+        plan = self._plan_for(position, record)
         self._note(position, record, score)
         least, most = self._cluster
         least, most = least + record.share * score.least, most + record.share * score.most
@@ -258,7 +264,9 @@ class CertifiedMean:
         """Count the draws until the `last`, in signals as noisy as the latest."""
         draws = max(last - self.observed, 0)
         if not self.design.replaces:
-            draws = min(draws, self.design.frame.size - self.observed)
+            # The sizes of the clusters to come may not be used, so go by those that have come.
+            left = (self.design.units - self._units) * ((self.observed + 1) / (self._units + 1))
+            draws = left if last >= self.design.frame.size else min(draws, left)
         if self.design.settles:
             # A signal's variance shrinks with the square of the share of items left.
             draws *= self.unsettled / max(self.unsettled - draws + 1, 1)
@@ -302,14 +310,23 @@ class CertifiedMean:
         lowest, highest = self._seen_range
         self._seen_range = min(lowest, score.most), max(highest, score.least)
 
-    def _plan_for(self, record: DrawRecord) -> Plan:
+    def _plan_for(self, position: int, record: DrawRecord) -> Plan:
         """Plan a cluster's bet at its first score, since its size may tell of its scores."""
         plan = self._cluster_plan
         if plan is None:
             self.variance = self._variance_for_each_score(record)
-            plan = Plan(self.goal.plan(self), self.observed)
+            plan = Plan(self.goal.plan(self), self.observed, self._usual_ends(record))
         self._cluster_plan = None if record.closes else plan
+        self._units += record.closes
+        self._sum_of_ends += self._ledger.ends_of(position)
         return plan
+
+    def _usual_ends(self, record: DrawRecord) -> float:
+        """Guess the sum of the least and the most that the unsettled items can add."""
+        if record.stake is None:
+            return self._ledger.unseen.least + self._ledger.unseen.most
+        # A recorded side's scores set those ends, and a population's may not be seen ahead.
+        return self._sum_of_ends / (self.observed + 1)
 
     def _signal_variance(self, record: DrawRecord) -> float:
         # Bets are sized for the usual stake, as this unit's own may not be looked at.
@@ -332,7 +349,7 @@ class CertifiedMean:
         forecast_variance = max(record.variance, 1e-24)
         stake, usual_stake = record.stake or 1.0, self._squared_stakes / self._stakes
         variance = self._signal_variance(record)
-        skew = 2 * (settled.guess - estimate) + reach.least + reach.most
+        skew = 2 * (settled.guess - estimate) + plan.ends
         unseen = self._ledger.unseen_weight
         # The variance of a right-or-wrong score with this mean is what the forecast cuts down.
         # A few equal scores are no proof that the mean is at an end, where a coin has no variance.

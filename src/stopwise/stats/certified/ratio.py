@@ -60,16 +60,17 @@ class CertifiedRatio(CertifiedMean):
         misses = np.where(is_positive, ratio.per_false_negative, ratio.per_false_positive)
         self._if_wrong = np.column_stack([0 * misses, misses])
         self._if_right = np.column_stack([is_positive, is_positive]).astype(float)
-        self._positives = float(weights @ is_positive)
+        # A population's labels may not be seen ahead of their bets.
+        self._positives = float(weights @ is_positive) if isinstance(self.design, Guided) else 0.5
         self._exact, self._unit, self._sums = np.zeros((3, 3, 2))
         """The pairs that count exactly, those of the open cluster, and the totals of the draws."""
         self._reach = np.array([weights @ self._if_wrong, weights @ self._if_right])
         """The two ends' pairs of the whole run, with unseen items counted like failed calls."""
         self._squares = np.zeros((2, 2))
-        self._units = self._unit_stakes = 0.0
+        self._bets = self._unit_stakes = 0.0
 
     def observe(self, position: int, record: DrawRecord, score: ScoreRange) -> None:
-        deadline = self._plan_for(record).deadline
+        deadline = self._plan_for(position, record).deadline
         self.evidence.append((position, record, score))
         wrong, right = self._if_wrong[position], self._if_right[position]
         lower, upper = (right if end else wrong for end in (score.least, score.most))
@@ -177,13 +178,13 @@ class CertifiedRatio(CertifiedMean):
         self._sums += scaled
         self._squares += np.outer(scaled[_KNOWN], scaled[_KNOWN])
         self._unit_stakes += stake
-        self._units += 1
+        self._bets += 1
 
     def _variance_and_stake(self, estimate: float, heaviest: float) -> tuple[float, float]:
         """Guess the next signal's variance for each unit of stake, and its mean stake."""
         contrast, seen = np.array([1, -estimate]), self._sums[_KNOWN, 1]
         scatter = (contrast @ self._squares @ contrast + _PRIOR / 4) / (seen + _PRIOR)
-        usual = (seen + _PRIOR) / (self._units + _PRIOR / self._positives)
+        usual = (seen + _PRIOR) / (self._bets + _PRIOR / self._positives)
         exact, unseen = self._exact[_KNOWN, 1], self.unseen_weight
         mean_stake = (exact + unseen * usual) / (exact + heaviest)
         square = (unseen / (exact + heaviest)) ** 2 * usual * scatter

@@ -58,6 +58,7 @@ class FreshUnits(Design):
         super().__init__(frame, randomness)
         self._population, self._planned = population, planned
         self._unit_weights = np.bincount(population.units, frame.weights)
+        self.units = len(np.unique(population.units))
         self._by_unit = np.argsort(population.units, kind="stable")
         self._ends = np.cumsum(np.bincount(population.units))
         self._line: Iterator[tuple[int, DrawRecord]] | None = None
