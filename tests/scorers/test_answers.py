@@ -5,7 +5,17 @@ import pytest
 import stopwise as sw
 from stopwise import InputError, Item
 from stopwise.data.answers.expressions import expected_expression, final_expression
-from stopwise.scorers import Graded, Label, choice, contains, exact, grader_for, math, number
+from stopwise.scorers import (
+    Graded,
+    Label,
+    choice,
+    contains,
+    exact,
+    grader_for,
+    literal,
+    math,
+    number,
+)
 from stopwise.scorers.symbolic import MathVerifier
 
 COLOURS = {"choices": ["red", "green", "blue", "B cells"]}
@@ -196,6 +206,7 @@ def test_replies_without_an_answer_are_counted(silent, is_warned):
     result = sw.certify(model, items_with(*"45" * 20), width=0.001, over="run", rng=0)
     assert (result.no_answer, result.estimate) == (silent, pytest.approx((20 - silent // 2) / 40))
     assert any("no answer in 8 of 40" in warning for warning in result.warnings) == is_warned
+    assert not any("tool" in warning or "Answer: X" in warning for warning in result.warnings)
 
 
 @pytest.mark.parametrize("remark", ["correct", "indeed **verified**", "already in lowest terms"])
@@ -257,3 +268,44 @@ def test_an_expression_too_deep_to_parse_is_a_failed_call():
     pytest.importorskip("math_verify")
     reply = "\\boxed{" + "(" * 200 + "\\sqrt{3}" + ")" * 200 + "}"
     assert math(Item("q", answer="\\sqrt{3}"), reply).failure == "unscored"
+
+
+@pytest.mark.parametrize("blanks", [16, 17, 29, 400])
+@pytest.mark.parametrize(
+    "form", ["{}", "So.\nAnswer: {}", '{{"answer": "{}"}}', "[ANSWER]assert f(1) == {}[/ANSWER]"]
+)
+def test_blanks_within_a_literal_count(form, blanks):
+    def spaced(count):
+        return repr("1" + " " * count + "3")
+
+    reply = form.format(spaced(blanks))
+    right = [n for n in (1, 16, 17, 29, 400) if literal(Item("q", answer=spaced(n)), reply)]
+    assert right == [blanks]
+
+
+@pytest.mark.parametrize("padding", [" " * 5000, "\n" * 5000])
+def test_padding_does_not_hide_a_literal(padding):
+    assert literal(Item("q", answer="[1]"), f"Answer:{padding}[1]\nThat is all.") == 1
+
+
+def test_a_long_literal_is_read_to_its_end():
+    answer = str(list(range(300)))
+    assert literal(Item("q", answer=answer), f"Answer: {answer}\nThat is all.") == 1
+
+
+def test_a_refused_answer_is_shown_with_its_blanks():
+    items = items_with(repr("1" + " " * 600 + "3"))
+    with pytest.raises(InputError, match="'1<600 spaces>3'"):
+        sw.record(Graded(lambda item: "", literal), items)
+
+
+def test_answers_of_several_kinds_are_shown_with_their_task():
+    items = items_with("[1]", "'a'", task="code") + items_with("5", "18", "221_3", task="sums")
+    with pytest.raises(InputError) as raised:
+        grader_for(items)
+    for part in ("task 'sums'", "2 numbers, such as '5'; 1 expression, '221_3'", "--task sums"):
+        assert part in str(raised.value)
+    assert "give --grader math" in str(raised.value)
+    with pytest.raises(InputError, match="1 number, '4'; 1 text, 'Paris'") as raised:
+        grader_for(items_with("4", "Paris"))
+    assert "give --grader math" not in str(raised.value)

@@ -60,6 +60,5 @@ def no_answer_warnings(result: VerbResult) -> list[str]:
         return []
     return [
         f"The grader found no answer in {result.no_answer:,} of {replies:,} replies, which count "
-        'as wrong. Read some, then ask for a last line "Answer: X" or choose another grader. '
-        "If tool calls were expected, check that the model's chat template supports tools."
+        "as wrong. Read some, to see whether the model, the prompt or the grader is at fault."
     ]

@@ -1,6 +1,7 @@
 """Choosing a grader from a benchmark's answers."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -115,14 +116,15 @@ def _choose(items: Sequence[Any]) -> ChosenGrader:
     kinds = {task: whole if is_uniform else _kind_of(part) for task, part in by_task.items()}
     if len(set(kinds.values())) == 1 and whole in kinds.values():
         kinds, by_task = {"": whole}, defaultdict(list, {"": list(items)})
-    chosen = {task: _grader_of(kind, by_task[task]) for task, kind in kinds.items()}
+    chosen = {task: _grader_of(kind, by_task[task], task) for task, kind in kinds.items()}
     refusal = None
     if free := [item for task in kinds if kinds[task] == "contains" for item in by_task[task]]:
         examples = listed((answer[:30] for answer in dict.fromkeys(_answers(free))), most=4)
+        tasks = [task for task in kinds if task and kinds[task] == "contains"]
         refusal = (
-            f"No grader can be chosen: the answers ({examples}) are free text, which a right "
-            "reply may put in other words. A judge allows for that; a text match costs nothing, "
-            "but marks such replies wrong."
+            f"No grader can be chosen{_for_tasks(tasks)}: the answers ({examples}) are free text, "
+            "which a right reply may put in other words. A judge allows for that; a text match "
+            f"costs nothing, but marks such replies wrong.{_by_itself(tasks)}"
         )
     if len(chosen) == 1:
         ((task, kind),) = kinds.items()
@@ -202,13 +204,61 @@ def _is_answered_by_letter(item: Any) -> bool:
     return bool(_LETTER.fullmatch(answer) or is_several or _LISTED_OPTIONS.search(text))
 
 
-def _grader_of(kind: str, items: Sequence[Any]) -> Grader:
+def _grader_of(kind: str, items: Sequence[Any], task: str) -> Grader:
     if kind == "label":
         return Label(_answers(items))
     if kind in graders.BY_NAME:
         return graders.BY_NAME[kind]
+    tasks = [task] if task else []
+    problem = _several_kinds(items) if kind == "mixed" else _problem(kind, items)
+    raise InputError(
+        f"No grader can be chosen{_for_tasks(tasks)}: {problem}{_by_itself(tasks)} {_OTHERS}"
+    )
+
+
+def _for_tasks(tasks: Sequence[str]) -> str:
+    return f" for the task{'s' if len(tasks) > 1 else ''} {listed(tasks)}" if tasks else ""
+
+
+def _by_itself(tasks: Sequence[str]) -> str:
+    if not tasks:
+        return ""
+    return (
+        " A grader that you give marks every task, so run a task that needs its own with "
+        f"--task {shlex.quote(tasks[0])}."
+    )
+
+
+def _several_kinds(items: Sequence[Any]) -> str:
+    """Show an answer of each kind, and how many there are."""
+    by_kind = defaultdict(list)
+    for item in items:
+        for answer in expected_answers(item):
+            final = next(iter(stated_answers(answer)), answer)
+            by_kind["option" if options_of(item) else _kind_of_answer(final)].append(final)
+    shown = (
+        f"{len(answers):,} {kind}{'s, such as' if len(answers) > 1 else ','} {answers[0][:30]!r}"
+        for kind, answers in by_kind.items()
+    )
+    problem = f"the answers are of several kinds ({'; '.join(shown)})."
+    if by_kind.keys() <= {"number", "expression"}:
+        return (
+            f"{problem} If all are mathematics, give --grader math. It needs the math extra: in "
+            'a clone of stopwise, run pip install ".[math]".'
+        )
+    return problem
+
+
+def _kind_of_answer(answer: str) -> str:
+    if is_plain_number(answer):
+        return "number"
+    has_words = re.search(r"[^\W\d_]{3}", answer)
+    is_expression = _MATHEMATICS.search(answer) or (re.search(r"\d", answer) and not has_words)
+    return "expression" if is_expression else "text"
+
+
+def _problem(kind: str, items: Sequence[Any]) -> str:
     problem = {
-        "mixed": "are of several kinds",
         "long": "are long texts, which a reply will not repeat word for word",
         "codes": "look like codes of classes, which a model knows only if the prompt lists them",
         "symbols": "are only symbols, which a wrong reply may hold as well",
@@ -218,7 +268,7 @@ def _grader_of(kind: str, items: Sequence[Any]) -> Grader:
     }[kind]
     odd = (answer for answer in dict.fromkeys(_answers(items)) if not _LETTER.fullmatch(answer))
     examples = listed((answer[:30] for answer in odd), most=4)
-    raise InputError(f"No grader can be chosen: the answers ({examples}) {problem}. {_OTHERS}")
+    return f"the answers ({examples}) {problem}."
 
 
 def _answers(items: Sequence[Any]) -> list[str]:

@@ -192,7 +192,7 @@ def math(item: Item, response: str) -> float | Outcome:
 def literal(item: Item, response: str) -> float:
     """Give 1 if the response's final answer is a Python literal that equals the expected one.
 
-    The two are compared as values. No code is run.
+    The two are compared as values, so blanks within a string count. No code is run.
 
     Parameters
     ----------
@@ -212,7 +212,8 @@ def literal(item: Item, response: str) -> float:
             f"The answer of {label_of(item)} is not a Python literal. Correct it, or choose "
             "another grader."
         )
-    return float(any(value in wanted for value in final_literal(reply_in(response))))
+    given = final_literal(reply_in(response, keeps_blanks=True))
+    return float(any(value in wanted for value in given))
 
 
 def tool_call(item: Item, response: str) -> float:

@@ -94,8 +94,10 @@ def _check_own_answer(grader: graders.Grader, item: Any, answer: str) -> None:
         name = "number" if is_plain_number(said) else "math"
         remedy = f"The answer is a worked solution, so use --grader {name}."
     if grader(item, said) != 1:
+        # Messages are printed with single spaces.
+        shown = re.sub(" {2,}", lambda run: f"<{len(run[0])} spaces>", repr(said))
         raise InputError(
-            f"The grader scores the right reply {said!r:.60} to {label_of(item)} as wrong. {remedy}"
+            f"The grader scores the right reply {shown:.60} to {label_of(item)} as wrong. {remedy}"
         )
 
 

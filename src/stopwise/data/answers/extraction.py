@@ -85,9 +85,18 @@ class Reading(NamedTuple, Generic[T]):
     is_guess: bool = False
 
 
-def reply_in(response: str) -> str:
-    """Return what is graded: the response without its reasoning or long runs of white space."""
-    return _PADDING.sub(r"\1\2", without_reasoning(response).strip())
+def reply_in(response: str, *, keeps_blanks: bool = False) -> str:
+    """Return what is graded: the response without its reasoning or long runs of white space.
+
+    With `keeps_blanks`, a run stays if it could be part of an answer: it is within a line, and
+    shorter than a statement.
+    """
+
+    def shortened(run: re.Match[str]) -> str:
+        is_kept = keeps_blanks and len(run[0]) < _LONGEST_STATEMENT and "\n" not in run[0]
+        return run[0] if is_kept else run[1] + run[2]
+
+    return _PADDING.sub(shortened, without_reasoning(response).strip())
 
 
 def sentences(text: str) -> list[str]:
@@ -170,7 +179,7 @@ def _fields(response: str) -> Iterator[Statement]:
         if found[1] is not None:
             text = _unescaped(text)
         elif found[4] is not None and (end := _end_of_json(response, found.start(4))):
-            text = re.sub(r"\s*\n\s*", " ", response[found.start(4) : end])
+            text = re.sub(r"(?<!\s)\s*\n\s*", " ", response[found.start(4) : end])
         elif found[4] is not None:
             text = re.split(r""",\s*["']\w+["']\s*:""", text)[0].rstrip(", \r")
             text = text.removesuffix("}") if text.count("}") > text.count("{") else text

@@ -40,7 +40,13 @@ def final_literal(response: str) -> list[object]:
 
 
 def _places(response: str) -> Iterator[Statement]:
-    yield from statements(response)
+    for statement in statements(response):
+        if statement.delimited:
+            yield statement
+        else:  # The whole line is read, since a literal may be longer than a statement.
+            start = response.index(statement.text, statement.start)
+            line = response[start : start + _LONGEST_LITERAL].partition("\n")[0]
+            yield statement._replace(text=line)
     lines = [line for line in response.splitlines() if line.strip() and "```" not in line]
     if lines:
         yield Statement(len(response), lines[-1], delimited=False)
