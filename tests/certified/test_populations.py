@@ -209,3 +209,26 @@ def test_the_observed_rows_count_a_cluster_once():
         return result.tasks[0].low, result.tasks[0].high
 
     assert row(10) == pytest.approx(row(1))
+
+
+def two_tasks(question, task="code"):
+    """A task of plain questions, and one in which all but a few open with an instruction."""
+    plain = [sw.Item(f"p{n}", task="sums", text=f"{n} + 1?") for n in range(100)]
+    texts = (("" if n < 3 else "Follow these steps. " * 15) + question(n) for n in range(100))
+    return sw.Items(plain + [sw.Item(str(n), task=task, text=t) for n, t in enumerate(texts)])
+
+
+def test_one_tasks_instruction_is_no_sign_of_clusters():
+    assert find_grouping(two_tasks("What is f({})?".format)) is None
+
+
+def test_passages_are_found_behind_a_tasks_instruction():
+    grouping = find_grouping(two_tasks(lambda n: f"{n % 20} {'long passage ' * 20} Question {n}?"))
+    assert len(set(grouping.values)) == 100 + 20
+
+
+def test_a_shared_opening_is_quoted():
+    items = two_tasks("What is f({})?".format, task="sums")
+    said = r"97 share 'Follow these steps\..*If that is only an instruction, add --cluster none"
+    with pytest.raises(sw.InputError, match=said):
+        sw.Certify(items, budget=20, over="population")

@@ -1,8 +1,9 @@
 """What is taken to be independent when items stand for a population."""
 
+import math
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import groupby
 from os.path import commonprefix
@@ -30,6 +31,8 @@ _SHARED_SOURCE = re.compile(
     re.IGNORECASE,
 )
 _PASSAGE_LENGTH = 200
+_QUOTED_LENGTH = 60
+_SHARE_WITH_AN_INSTRUCTION = 0.9
 _FEWEST_CLUSTERS = 10
 _LEAST_SIZE = 1.25
 """Of the average item's group. It bounds the factor by which clusters can raise a variance."""
@@ -50,15 +53,26 @@ class Grouping(NamedTuple):
     def finding(self) -> str:
         items, groups = len(self.values), len({*self.values} - {""})
         if self.column is None:
-            return f"The {items:,} questions have only {groups:,} different beginnings"
+            ((opening, count),) = Counter(filter(None, self.values)).most_common(1)
+            return (
+                f"The {items:,} questions have only {groups:,} different beginnings ({count:,} "
+                f"share {opening[:_QUOTED_LENGTH] + '...'!r})"
+            )
         return f"The {items:,} items share {groups:,} values of {self.column!r}"
 
     @property
     def remedy(self) -> str:
         if self.column is None:
-            return "name each item's group in a column, and give that as --cluster (cluster=)"
+            return (
+                f"If that is only an instruction, add {DECLARE_INDEPENDENT}. If they come in "
+                "groups, name each item's group in a column, and give that as --cluster (cluster=)."
+            )
         option = f"--cluster {shlex.quote(self.column)} (cluster={self.column!r})"
-        return f"give {option}" if all(self.values) else f"fill in its gaps and give {option}"
+        step = "give" if all(self.values) else "fill in its gaps and give"
+        return (
+            f"If they come in groups, {step} {option}. If they are independent, give "
+            f"{DECLARE_INDEPENDENT}."
+        )
 
     def contains(self, other: "Grouping") -> bool:
         return len({*zip(self.values, other.values, strict=True)}) == len({*other.values})
@@ -81,16 +95,40 @@ def find_grouping(items: Items, ignored: frozenset[str] = frozenset()) -> Groupi
             is_clear = (is_source or _are_long(values)) and len({*values}) >= _FEWEST_CLUSTERS
             found.append((not is_source, Grouping(column, values, is_clear and all(values))))
     if not found:
-        texts = [item.text or "" for item in items]
-        # An instruction that all items share tells none apart.
-        start = len(commonprefix(texts))  # noqa: RUF071 - these are texts, not paths
-        openings = [text[start : start + _PASSAGE_LENGTH] for text in texts]
+        openings = _openings(items)
         is_shared = _look_clustered(openings, items, is_source=False)
         return Grouping(None, openings, is_clear=False) if is_shared else None
     # A column that is merely sorted yields to one that names or holds a source.
     groupings = [g for is_guess, g in found if g.is_clear or not is_guess] or [g for _, g in found]
     widest = min(groupings, key=lambda grouping: len({*grouping.values}))
     return widest._replace(is_clear=widest.is_clear and all(map(widest.contains, groupings)))
+
+
+def _openings(items: Items) -> list[str]:
+    """Return how each question begins after its task's instruction, which tells none apart."""
+    by_task = defaultdict(list)
+    for item in items:
+        by_task[item.task].append(item.text or "")
+    instructions = {task: _instruction(texts) for task, texts in by_task.items()}
+    openings = []
+    for item in items:
+        text = item.text or ""
+        start = len(_shared_start(text, instructions[item.task]))
+        openings.append(text[start : start + _PASSAGE_LENGTH])
+    return openings
+
+
+def _instruction(texts: Sequence[str]) -> str:
+    """Return the longest opening that nearly all the texts share."""
+    ordered, sharing = sorted(texts), math.ceil(_SHARE_WITH_AN_INSTRUCTION * len(texts))
+    # In sorted order, what two texts share is shared by all between them.
+    return max(map(_shared_start, ordered, ordered[sharing - 1 :]), key=len)
+
+
+def _shared_start(one: str, other: str) -> str:
+    if one.startswith(other):
+        return other
+    return commonprefix([one, other])  # noqa: RUF071 - these are texts, not paths
 
 
 def _as_text(value: object) -> str:
@@ -214,8 +252,7 @@ def stand_for(
         else:
             faults.append(
                 f"{grouping.finding}, so they may not be an independent sample of a population. "
-                f"If they come in groups, {grouping.remedy}. If they are independent, give "
-                f"{DECLARE_INDEPENDENT}. {_THESE_ITEMS}"
+                f"{grouping.remedy} {_THESE_ITEMS}"
             )
     population = Population.of(pool, column)
     if _has_small_strata(population, pool.weights):
