@@ -86,8 +86,10 @@ def test_a_gate_holds_some_tasks_to_their_own_thresholds(lower_is_better):
 def test_limits_for_tasks_that_do_not_exist_are_refused():
     with pytest.raises(sw.InputError, match="names 'maths'"):
         sw.Gate(ITEMS, threshold=0.5, task_threshold={"maths": 0.5})
-    with pytest.raises(sw.InputError, match="needs tasks"):
+    with pytest.raises(sw.InputError, match=r"--task-margin .* needs tasks.* named 'task'"):
         sw.Compare(make_items(10), task_margin=0.1)
+    with pytest.raises(sw.InputError, match=r"--task-threshold .* needs tasks.* named 'task'"):
+        sw.Gate(make_items(10), threshold=0.5, task_threshold=0.1)
 
 
 def test_a_task_too_small_to_pass_is_named_before_any_call():

@@ -123,7 +123,7 @@ def test_scores_and_questions_may_be_in_two_files(cli, old, new, tmp_path):
         (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     command = ["discover", "new.jsonl", "--model", "replay:new.parquet#past0", "--budget", 5]
     command += ["--history", "old.parquet", "--json"]
-    assert "--history-items" in cli(*command).err
+    assert "lack their questions' text, add --history-items" in cli(*command).err
     ran = cli(*command, "--history-items", "old.jsonl")
     assert "other questions" in json.loads(ran.out)["guided_by"]
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import re
+import shutil
 import threading
 import zipfile
 from dataclasses import replace
@@ -445,3 +446,16 @@ def test_an_older_cache_serves_without_a_network(with_sources, mirror):
     mirror.server_close()
     with pytest.warns(sw.StopwiseWarning, match=r"newer public results .* could not be reached"):
         assert sw.read_results(GROWN).table.equals(first.table)
+
+
+def test_a_cache_that_is_copied_as_the_error_says_needs_no_download(mirror, tmp_path, monkeypatch):
+    sw.read_items("gsm8k")
+    monkeypatch.setenv("STOPWISE_CACHE", str(tmp_path / "offline"))
+    mirror.fault = "missing"
+    with pytest.raises(sw.StopwiseError, match="the benchmark's own file") as raised:
+        sw.read_items("gsm8k")
+    assert "set STOPWISE_MIRROR" not in str(raised.value)
+    named = re.search("copy what is in DIR to (.+) here", str(raised.value))[1]
+    shutil.copytree(tmp_path / "cache", named, dirs_exist_ok=True)
+    mirror.asked.clear()
+    assert (len(sw.read_items("gsm8k")), mirror.asked) == (len(ITEMS), [])

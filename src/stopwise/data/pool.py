@@ -28,8 +28,9 @@ OWN_WEIGHTS = "task's own weights"
 """The fingerprint of a run that follows the weights which its task declares."""
 
 _TEXT_REMEDY = (
-    "Results on other questions can serve if they come with their text: in a text column, "
-    "or through read_results(..., items=FILE) or --history-items FILE."
+    "If the results lack their questions' text, add --history-items FILE (in Python, "
+    "read_results(..., items=FILE)), where FILE has the text of the results' ids. The same "
+    "questions are then matched by their text, and other questions can guide the run too."
 )
 
 

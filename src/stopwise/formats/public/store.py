@@ -71,9 +71,12 @@ def _fetch(host: str, named: str, path: str, digest: str, folder: Path) -> Path:
             problem = f"the server answered with status {error.response.status_code}"
     except ValueError:
         problem = "what arrived does not match its checksum, and was discarded"
+    mirror = "set STOPWISE_MIRROR to" if named == _HOST else "check that STOPWISE_MIRROR is"
     raise StopwiseError(
         f"Could not download {path} from {named}: {problem}. Run the command again, which keeps "
-        f"the files that arrived whole, or set STOPWISE_MIRROR to a copy of {_HOST}."
+        f"the files that arrived whole, or {mirror} a copy of {_HOST}. Without internet, give "
+        "the benchmark's own file in place of its name. Or run the command once on a connected "
+        f"machine with STOPWISE_CACHE=DIR, and copy what is in DIR to {cache_folder()} here."
     )
 
 

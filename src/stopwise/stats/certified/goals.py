@@ -304,7 +304,10 @@ def by_task(
     if limit is None:
         return []
     if tuple(tasks) == ("",):
-        raise InputError(f"{name} needs tasks, and these items have none. Add a task column.")
+        raise InputError(
+            f"--{name.replace('_', '-')} ({name}=) needs tasks, and these items have none. Give "
+            "the items a column named 'task', or leave the option out."
+        )
     if not isinstance(limit, Mapping):
         return [check(name, limit)] * len(tasks)
     unknown = [str(task) for task in limit if task not in tasks]
