@@ -231,6 +231,7 @@ def test_items_may_be_a_file(tmp_path):
     assert repr(result).count("exact") == 2
 
 
-def test_a_guess_from_history_alone_is_called_that():
+def test_a_model_without_a_score_is_given_no_number():
     result = sw.estimate(lambda _: None, WORLD.items, history=WORLD.history)
-    assert repr(result).startswith("No call has given a score. The history alone")
+    assert repr(result).splitlines()[0] == "No call has given a score."
+    assert "By task" not in repr(result)

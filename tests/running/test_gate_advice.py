@@ -50,7 +50,7 @@ def test_items_that_cannot_prove_a_margin_are_not_offered_again(unchanged, capsy
     assert main([*unchanged, "--margin", "0.005", "--run", "short", *flags]) == 3
     said, command = advised(capsys)
     assert command is None
-    assert "these items cannot settle it" in said
+    assert "on these items would not settle it" in said
     assert main(["resume", "short", "--budget", "150"]) == 3
     assert "every item was asked" in capsys.readouterr().out
     margin = re.search(r"items, or --margin ([\d.]*\d)", said)[1]

@@ -55,7 +55,8 @@ def test_no_judge_surrogate_function_or_embedder_is_called(cli, server):
     ran = cli("certify", "items.jsonl", *models, *judge, *embedder, "--dry-run")
     assert (ran.status, server.requests) == (0, [])
     assert "Be fair." in ran.out
-    assert "Example for the model role" in ran.out
+    assert "\nAn example call to " in ran.out
+    assert "Call 1 to cheap (surrogate): " in ran.out
 
 
 @pytest.mark.parametrize(

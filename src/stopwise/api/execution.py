@@ -24,7 +24,7 @@ from stopwise.api.metric import (
     sole_names,
     with_metric,
 )
-from stopwise.api.naming import date_of, run_naming
+from stopwise.api.naming import date_of, named_as_recorded, run_naming
 from stopwise.api.quantity import (
     check_budget_for_repeats,
     names_with_reducer,
@@ -173,9 +173,11 @@ class PreparedRun(Generic[R_co]):
                 )
                 result = self._completed(runner.run(), session, earlier)
                 result = replace(result, model_names=jobs.model_names(result.model_names))
+                result = named_as_recorded(result, self.scorers)
                 session.store(with_warnings_so_far(result))
             else:
                 jobs.read_told()  # Nothing is open, but a file may contradict what was told.
+                result = named_as_recorded(result, self.scorers)
         check_metric_was_reported(result)
         if self.export is not None:
             self.export(result)

@@ -10,7 +10,8 @@ from stopwise.data.items import Items
 from stopwise.data.results import Results
 from stopwise.formats.frames import IN_MEMORY
 from stopwise.formats.journal import Journal
-from stopwise.methods.result import VerbResult, some_of, without_credentials
+from stopwise.methods.result import VerbResult, some_of, with_shown_names, without_credentials
+from stopwise.running.recordings import Recording
 from stopwise.scorers.base import Scorer, shown_name
 from stopwise.scorers.credentials import redacted
 
@@ -40,6 +41,16 @@ def run_naming(
         "benchmark": _public(benchmark or benchmark_of(questions)),
         "step": None if step is None else check_count("step", step, least=0),
     }
+
+
+def named_as_recorded(result: R, scorers: Mapping[str, Scorer]) -> R:
+    """Show a replayed run's model as that run did, which may have learned the name from logs."""
+    names = {
+        role: Recording(scorer.origins[0]).shown_name(result.model_names[role])
+        for role, scorer in scorers.items()
+        if len(scorer.origins) == 1 and role in result.model_names
+    }
+    return with_shown_names(result, names)
 
 
 def date_of(result: VerbResult, earlier: Journal | None) -> str | None:

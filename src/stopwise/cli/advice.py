@@ -109,7 +109,7 @@ def _for_more_calls(
 ) -> Iterator[str]:
     budget, is_futile = budget_to_go_on(result, journal.budget), result.stop_reason == "futility"
     if budget is None:
-        yield "If the scores go on as they began, these items cannot settle it."
+        yield "Going by the scores so far, more calls on these items would not settle it."
         yield _for_a_new_run(result, spec)
     elif is_futile and getattr(result, "over", None) == "population":
         command = resume_command(spec, journal, folder, budget=budget)
@@ -181,7 +181,7 @@ def _for_partial_replies(kind: str, spec: Spec) -> str:
 
 def _for_a_new_run(result: VerbResult, spec: Spec) -> str:
     if remedies := what_a_pass_would_take(result):
-        return f"Such scores should pass in a new run with {', or '.join(remedies)}."
+        return f"With the scores seen here, a new run should pass with {', or '.join(remedies)}."
     looser = [flag_of(name) for name in _TOLERANCES if name in spec.options]
     remedies = ["more items", *(f"a larger {flag}" for flag in looser)]
     return f"A new run may settle it with {' or '.join(remedies)}."

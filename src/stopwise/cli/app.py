@@ -54,6 +54,7 @@ def build_app() -> App:
         help_format="markdown",
         default_parameter=PLAIN,
     )
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
     for order, (title, names) in enumerate(_COMMANDS.items()):
         group = Group(title, sort_key=order)
         for place, name in enumerate(names):

@@ -5,6 +5,7 @@ import json
 import re
 import secrets
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
@@ -22,8 +23,9 @@ from stopwise.cli.performing import perform, preview, write_outputs
 from stopwise.cli.preview import as_text
 from stopwise.cli.spec import OUTPUTS, Spec, spec_in, working_folder
 from stopwise.cli.terminal import progress_bar, progress_line
-from stopwise.data.errors import InputError, StopwiseError
+from stopwise.data.errors import InputError, StopwiseError, StopwiseWarning
 from stopwise.formats.journal import FILE_NAME, LOCK_NAME, Journal, find_journal, read_journal
+from stopwise.methods.blocking import FORECAST
 from stopwise.running.jobs import Exchange
 from stopwise.scorers.credentials import redacted
 from stopwise.scorers.faults import RefusalError
@@ -140,7 +142,8 @@ def resume(folder: Path, changes: Mapping[str, Any], exchange: Exchange | None =
     questions = spec.get("items") or spec.get("space") or ""
     if Path(questions).suffix and "@" not in questions and not (directory / questions).exists():
         note("If the run's inputs have moved, resume it from the folder that holds them.")
-    with chdir(directory):
+    with chdir(directory), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", FORECAST, StopwiseWarning)
         return run_spec(spec.changed(**changes), exchange)
 
 

@@ -327,7 +327,8 @@ def _metric(loading: Loading, name: str, given: tuple[str, ...]) -> Any:
     reads=(SuiteOptions, ReadOptions),
     kind=str,
     form="positional",
-    help="The questions: a table, a log, or a harness's task. --config may list several instead.",
+    help="The questions: a benchmark's name such as gsm8k (see `stopwise benchmarks`), a table, a "
+    "log, or a harness's task. --config may list several instead.",
 )
 def _items(loading: Loading, name: str, source: str) -> Any:
     return loading.inputs.items

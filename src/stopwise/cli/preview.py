@@ -1,6 +1,7 @@
 """A dry run's findings, laid out as text."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -97,8 +98,10 @@ def as_text(preview: Preview) -> str:
     headline = f"A dry run of {preview.verb}: no call was made, and no run was kept."
     tables = tables_of(preview.forecast.calls)
     lines = [Summary(headline=headline, facts=list(_facts(preview)), tables=tables).as_text()]
+    shown: Counter[str] = Counter()
     for request in preview.requests:
-        lines += ["", *_request(request)]
+        shown[request.role] += 1
+        lines += ["", *_request(request, shown[request.role])]
     return "\n".join(lines)
 
 
@@ -132,9 +135,10 @@ def _rounds(first: int, *later: int) -> str:
     return f"{first:,} calls, then as needed about {sizes}; each is sized by the results before it"
 
 
-def _request(request: Request) -> Iterator[str]:
-    kind = "First draw" if request.drawn else "Example"
-    yield printable(f"{kind} for the {request.role} role, {request.model}: {request.label}")
+def _request(request: Request, number: int) -> Iterator[str]:
+    call = f"Call {number}" if request.drawn else "An example call"
+    role = "" if request.role in ("model", request.model) else f" ({request.role})"
+    yield printable(f"{call} to {request.model}{role}: {request.label}")
     if request.sent is None:
         yield "  It is handed this item, and makes any request itself:"
         item = jsonable(request.item)

@@ -25,6 +25,8 @@ _OTHER_POLICY = "--block-on regression, which blocks only a proved loss"
 CHANGED_BY_CHANCE = 0.05
 """The share of the items whose scores an unchanged app is taken to change from run to run."""
 _COST_OF_MIXING = 0.7
+FORECAST = "A forecast from before the first call"
+"""Opens a warning that is of use only as a run begins."""
 
 
 def blocks_only_losses(block_on: BlockOn) -> bool:
@@ -101,9 +103,9 @@ def warn_if_margin_is_out_of_reach(margin: float, units: int, alpha: float, scal
     if wider is not None:
         remedies.append(f"--margin {wider * scale.span:.3g}")
     warn(
-        f"On {units:,} items, a pass is out of reach for most runs of an unchanged app, if one "
-        f"score in twenty changes by chance. It would take {', '.join(remedies)}, or "
-        f"{_OTHER_POLICY}."
+        f"{FORECAST}: {units:,} items are probably too few to pass at this margin. That assumes "
+        f"two equally good models, whose scores differ by chance on {CHANGED_BY_CHANCE:.0%} of the "
+        f"items. They would need {', '.join(remedies)}, or {_OTHER_POLICY}."
     )
 
 

@@ -89,11 +89,20 @@ class GateResult(VerdictResult):
             claim += f"; {listed(row.task for row in still)} may or may not meet the task threshold"
         return self._open_headline(claim)
 
+    def _proved_bound(self) -> str | None:
+        # A fail rules out an end that lies on the threshold.
+        is_open = self.verdict == "fail" and self.threshold in (self.low, self.high)
+        if self.low >= self.threshold:
+            return f"{'above' if is_open else 'at least'} {self._scale.show(self.low)}"
+        if self.high <= self.threshold:
+            return f"{'below' if is_open else 'at most'} {self._scale.show(self.high)}"
+        return None
+
     def _facts(self) -> list[tuple[str, str]]:
         scored = any(seen.score is not None for seen in self.observed)
         if self.ratio:
             scored = self.ratio.is_defined
-        score = self._rough(self._scale.show, self.threshold, open_end=self.verdict == "fail")
+        score = self._rough(self._scale.show)
         return [*[("Score", score)] * scored, *super()._facts()]
 
     def _tables(self) -> list[Table]:

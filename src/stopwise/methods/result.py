@@ -4,8 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
 
 from stopwise.data.jsonable import jsonable
 from stopwise.data.scale import Scale
@@ -99,7 +99,7 @@ _PROMISES: dict[Promise, str] = {
 }
 _STOPS: dict[StopReason, str] = {
     "width": "the interval is as narrow as asked",
-    "decided": "as soon as the answer was proved",
+    "decided": "the answer was proved; any calls already under way are counted",
     "exhausted": "nothing is left to ask",
     "complete": "the work is complete",
     "budget": "the budget is spent",
@@ -108,7 +108,7 @@ _STOPS: dict[StopReason, str] = {
     "tokens": "the cap on tokens is reached",
     "cost": "the cap on cost is reached",
     "failures": "too many calls failed",
-    "waiting": "waiting for ratings or a batch's results",
+    "waiting": "for now, with calls still open",
     "running": "not yet",
 }
 NO_SCORE = "No call has given a score."
@@ -292,6 +292,9 @@ class VerbResult(ABC):
     lower_is_better: bool = False
     warnings: tuple[str, ...] = ()
     fingerprints: Mapping[str, str] = field(default_factory=dict)
+    # What only the run can put into words. It is in the summary, and not in the JSON.
+    _awaited: str = field(default="Waiting for results.", compare=False)
+    _shown_names: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as JSON values, as ``--json`` prints them."""
@@ -393,6 +396,19 @@ class IntervalResult(VerbResult):
         return [("Mean of", MEANS[self.over])]
 
 
+R = TypeVar("R", bound=VerbResult)
+
+
+def with_awaited(result: R, sentence: str) -> R:
+    """Give the sentence with which the summary of a waiting run opens."""
+    return replace(result, _awaited=sentence)
+
+
+def with_shown_names(result: R, names: Mapping[str, str]) -> R:
+    """Have the summary call some roles' models otherwise than `model_names` does."""
+    return replace(result, _shown_names=names)
+
+
 def tone_of(result: VerbResult) -> Tone:
     """Say whether the verdict is good, bad or open, or plain if the result has none."""
     return TONES[getattr(result, "verdict", None)]
@@ -401,7 +417,8 @@ def tone_of(result: VerbResult) -> Tone:
 def summarise(result: VerbResult) -> Summary:
     """Put a result into words."""
     promise = _PROMISES[result.promise].format(100 * result.confidence)
-    facts = [*naming_facts(vars(result)), ("Promise", f"{result.promise}: {promise}")]
+    named = vars(result) | {"model_names": {**result.model_names, **result._shown_names}}
+    facts = [*naming_facts(named), ("Promise", f"{result.promise}: {promise}")]
     if result.metric:
         facts.append(("Scored by", f"the metric {result.metric}"))
     facts += result._facts()
@@ -416,6 +433,8 @@ def summarise(result: VerbResult) -> Summary:
     headline = result._headline()
     if getattr(result, "over", None) == "run" and NO_SCORE not in headline:
         headline += f" {_ONE_RUN}"
+    if result.stop_reason == "waiting":
+        headline = f"{result._awaited} {headline}" if result.calls else result._awaited
     return Summary(
         headline=headline,
         facts=facts,
@@ -450,7 +469,8 @@ def _spending(result: VerbResult) -> list[tuple[str, str]]:
     if result.no_answer:
         facts.append(("Replies without an answer", f"{result.no_answer:,}"))
     if result.guessed:
-        facts.append(("Grades that rest on a guess", f"{result.guessed:,}"))
+        guesses = f"{result.guessed:,}, where a reply did not state its answer"
+        facts.append(("Grader's guesses", guesses))
     if result.verdicts_reused:
         facts.append(("Judge", f"{counted(result.verdicts_reused, 'verdict')} reused"))
     if result.tokens:

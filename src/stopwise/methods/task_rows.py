@@ -122,24 +122,18 @@ class VerdictResult(IntervalResult):
             claim += ". Failed calls may hide a loss"
         return f"Undecided: {claim}."
 
-    def _rough(self, show: Callable[[float], str], limit: float, *, open_end: bool) -> str:
-        """Give the estimate, and what is proved of it. A stop on a verdict leaves it rough.
-
-        With `open_end`, the verdict rules out an end that lies on the `limit`.
-        """
+    def _rough(self, show: Callable[[float], str]) -> str:
+        """Give the estimate, and what is proved of it. A stop on a verdict leaves it rough."""
         if self.low == self.high:
             return f"exactly {show(self.estimate)}"
         ends = _between(self.low, self.high, show)
         if self.promise != "certified" or self.stop_reason != "decided":
             return f"{show(self.estimate)} ({self._level} interval {ends})"
-        if self.low >= limit:
-            proved = f"{'above' if open_end and self.low == limit else 'at least'} {show(self.low)}"
-        elif self.high <= limit:
-            relation = "below" if open_end and self.high == limit else "at most"
-            proved = f"{relation} {show(self.high)}"
-        else:
-            proved = ends
-        return f"roughly {show(self.estimate)} (proved: {proved})"
+        return f"roughly {show(self.estimate)} (proved: {self._proved_bound() or ends})"
+
+    @abstractmethod
+    def _proved_bound(self) -> str | None:
+        """Word the end of the interval that faces the limit, or None if it straddles the limit."""
 
     def _task_table(self, name: str, show: Callable[[float], str]) -> list[Table]:
         """Tabulate the tasks, whose estimates are called `name` and written by `show`."""

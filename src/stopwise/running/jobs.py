@@ -11,6 +11,7 @@ from stopwise.data.fingerprint import fingerprint
 from stopwise.data.outcome import Outcome
 from stopwise.formats.journal import Record, outcome_from, read_journal
 from stopwise.methods.result import without_credentials
+from stopwise.methods.summary import counted
 from stopwise.running.open_call import OpenCall
 from stopwise.running.session import Session
 from stopwise.scorers.base import Scorer
@@ -210,6 +211,16 @@ class Jobs:
                 yield draws[number], event["stage"], event
             elif kind == "outcome" and number not in replied:  # As older runs hold their ratings.
                 yield draws[number], "model", event
+
+
+def what_is_awaited(jobs: Sequence[Job]) -> str:
+    """Say what a run has stopped for: a harness that brought nothing, or results that are due."""
+    count = sum(len(job.requests) for job in jobs)
+    still_open = f"{counted(count, 'call')} {'is' if count == 1 else 'are'} open"
+    if logs := [str(log) for job in jobs if (log := job.scorer.log_of_fruitless_launch(job))]:
+        where = " and ".join(logs)
+        return f"The harness failed or brought no result, so {still_open}. See {where}."
+    return f"Waiting for results: {still_open}."
 
 
 def _ticket(run: str, draw: Record, stage: str) -> str:

@@ -31,6 +31,14 @@ class Recording:
         """The judge of each task whose grader is known, or None if the journal does not say."""
         return self.header[JUDGES].get(self.role, {}) if JUDGES in self.header else None
 
+    def shown_name(self, name: str) -> str:
+        """Turn the name that its scores are read under into the one that its result showed."""
+        if self._journal.result is None:
+            return name
+        began = self._journal.model_names.get(self.role, self.role)
+        shown: str = self._journal.stored_result().values["model_names"].get(self.role, began)
+        return shown + name.removeprefix(began) if name.startswith(began) else name
+
     def judged_calls(self) -> list[RecordedCall]:
         """Return the finished calls in draw order, or none if it is known to have had no judge."""
         if self.judges is not None and not any(self.judges.values()):

@@ -19,10 +19,10 @@ from typing import Generic
 from stopwise.data.errors import InputError, StopwiseError
 from stopwise.data.outcome import GRADING_COST, Outcome
 from stopwise.methods.procedure import Draw, R_co
-from stopwise.methods.result import FailedCall, StopReason
+from stopwise.methods.result import FailedCall, StopReason, with_awaited
 from stopwise.running import signals
 from stopwise.running.flight import Flight, SentRequest
-from stopwise.running.jobs import Jobs
+from stopwise.running.jobs import Jobs, what_is_awaited
 from stopwise.running.open_call import OpenCall
 from stopwise.running.outage import Probe, Service, as_fault
 from stopwise.running.session import Session
@@ -425,6 +425,8 @@ class Runner(Generic[R_co]):
         if result.stop_reason == "running":
             reason = self._cap_reached(jobs) or ("failures" if held else "waiting")
             result = replace(result, stop_reason=reason)
+        if jobs:
+            result = with_awaited(result, what_is_awaited(jobs))
         if self._billed:
             calls = result.calls + self._billed.attempts
             result = replace(result, calls=calls, tokens=tokens, cost=round(cost, 9))

@@ -171,6 +171,13 @@ class Batch(JobScorer):
         logged = next((origin.model for origin in origins_of(job) if origin.model), None)
         return logged or _short_name(self.command)
 
+    def log_of_fruitless_launch(self, job: Job) -> Path | None:
+        tickets = {request.ticket for request in job.requests}
+        for launch in reversed(Launch.all_in(job.folder)):
+            if not tickets.isdisjoint(launch.record()["tickets"].values()):
+                return launch.log
+        return None
+
     def _next_tickets(self, job: Job) -> dict[str, str]:
         ids = _ids_of(job)
         return {ids.of(r.item.task, r.item.id): r.ticket for r in self.next_requests(job)}

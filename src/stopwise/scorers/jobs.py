@@ -179,6 +179,10 @@ class JobScorer(Scorer):
         """Return a better name for the result than the scorer's own, as the replies may give."""
         return None
 
+    def log_of_fruitless_launch(self, job: Job) -> Path | None:
+        """Return the output of the last launch that was given open requests and left them open."""
+        return None
+
     # By hand.
 
     @abstractmethod

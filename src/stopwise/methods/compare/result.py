@@ -1,7 +1,10 @@
 """What `compare` returns."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from statistics import fmean
 from typing import Any, Literal
 
@@ -18,6 +21,7 @@ from stopwise.stats.betting import TOLERANCE
 CompareVerdict = Literal["better", "worse", "not_worse", "not_blocked", "undecided"]
 
 _EXCERPT = 200
+_LONG_OPENING = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,10 +138,29 @@ class CompareResult(VerdictResult):
             claim += ", and no task loses more than its margin"
         return f"{claim}."
 
+    @property
+    def _gains(self) -> tuple[float, float]:
+        """The interval's ends as the new model's worst and best gain."""
+        return (-self.high, -self.low) if self.lower_is_better else (self.low, self.high)
+
+    def _proved_bound(self) -> str | None:
+        size, (worst, best) = self._show_size, self._gains
+        if worst >= 0:
+            if size(worst) != size(0):
+                return f"at least {size(worst)} ahead"
+            return "ahead" if self.verdict == "better" else "not behind"
+        if worst >= -self.margin:
+            return f"at most {size(-worst)} behind"
+        if best > -self.margin:
+            return None
+        if self.verdict == "worse" and size(-best) == size(self.margin):
+            return f"more than {size(self.margin)} behind" if self.margin else "behind"
+        return f"at least {size(-best)} behind"
+
     def _established(self) -> str:
         """Say which losses and gains the interval leaves open."""
         size = self._show_size
-        worst, best = (-self.high, -self.low) if self.lower_is_better else (self.low, self.high)
+        worst, best = self._gains
         if worst == best:
             claim = f"the difference is exactly {self._scale.show_difference(self.low)}"
         elif best < 0 or worst > 0:
@@ -168,21 +191,22 @@ class CompareResult(VerdictResult):
             about = "" if self.low == self.high else "about "
             facts.append(("Scores", f"new {about}{new}, old {about}{old}"))
         if self.compared:
-            limit = self.margin if self.lower_is_better else -self.margin
-            open_end = self.verdict in ("better", "worse") and (not self.margin or not self)
-            difference = self._rough(self._scale.show_difference, limit, open_end=open_end)
-            facts.append(("New minus old", difference))
+            facts.append(("New minus old", self._rough(self._scale.show_difference)))
         facts += super()._facts()
         counts = f"{self.improved:,} improved, {len(self.regressions):,} regressed"
         return [*facts, ("Items", f"{self.compared:,} compared, {counts}")]
 
     def _tables(self) -> list[Table]:
+        texts: defaultdict[str, list[str]] = defaultdict(list)
+        for r in self.regressions:
+            texts[r.item.task].append(r.item.text or "")
+        openings = {task: _shared_opening(own) for task, own in texts.items()}
         rows = [
             (
                 item_label(r.item.task, r.item.id),
                 f"{r.old:z.3g}",
                 f"{r.new:z.3g}",
-                r.item.text or "",
+                _after(openings[r.item.task], r.item.text or ""),
             )
             for r in self.regressions
         ]
@@ -194,6 +218,19 @@ class CompareResult(VerdictResult):
 def _start(item: Item) -> str:
     text = item.text or ""
     return text if len(text) <= _EXCERPT else f"{text[: _EXCERPT - 1]}…"
+
+
+def _shared_opening(texts: Sequence[str]) -> str:
+    """Find the words that all the texts begin with, if they would crowd out what differs."""
+    if len(set(texts)) < 2:
+        return ""
+    columns = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    words = re.match(r".*\s", "".join(letters[0] for letters in columns), re.DOTALL)
+    return words[0] if words and len(words[0]) >= _LONG_OPENING else ""
+
+
+def _after(opening: str, text: str) -> str:
+    return f"...{text.removeprefix(opening)}" if opening else text
 
 
 def _reason_in(outcome: Outcome) -> str | None:

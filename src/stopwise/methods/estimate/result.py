@@ -62,12 +62,15 @@ class EstimateResult(IntervalResult):
     abstained: bool
     observed: tuple[Observation, ...]
 
+    @property
+    def _has_no_score(self) -> bool:
+        """Whether the estimate, if there is one, comes from the history alone."""
+        is_unscored = all(seen.score is None for seen in self.observed)
+        return math.isnan(self.estimate) or (is_unscored and self.promise == "model-based")
+
     def _headline(self) -> str:
-        if math.isnan(self.estimate):
+        if self._has_no_score:
             return NO_SCORE
-        if all(seen.score is None for seen in self.observed) and self.promise == "model-based":
-            guess = self._score_and_interval()
-            return f"{NO_SCORE} The history alone suggests {guess}."
         if self._is_exact(self.low, self.high):
             return f"The score is {self._scale.show(self.estimate)}."
         if self.failures_are_open:
@@ -97,6 +100,6 @@ class EstimateResult(IntervalResult):
             estimate = "-" if math.isnan(task.estimate) else self._scale.show(task.estimate)
             interval = "exact" if self._is_exact(*ends) else self._show_ends(*ends)
             rows.append((task.task, estimate, interval, f"{task.seen:,} of {task.items:,}"))
-        if all(math.isnan(task.estimate) for task in self.tasks):
+        if self._has_no_score or all(math.isnan(task.estimate) for task in self.tasks):
             return []
         return [Table("By task", ("task", "estimate", "interval", "scored"), rows)]

@@ -211,6 +211,11 @@ class HuntResult(VerbResult):
             claim += f", the best above {self._show_utility(max(proved))}"
         return f"{subject if count else 'No configuration is'} {claim}."
 
+    def _why_stopped(self) -> str:
+        if self.stop_reason == "exhausted" and not (self.certified or self.uncertified):
+            return "the search is over, and found no configuration to re-evaluate"
+        return super()._why_stopped()
+
     def _facts(self) -> list[tuple[str, str]]:
         facts = [("Tried", f"{self.tried:,} configurations in {self.search_calls:,} calls")]
         if self.certified:

@@ -118,6 +118,9 @@ def difference(values: Values) -> Chart:
     caption = "A verdict needs the whole interval on one side of a boundary."
     if low == high:
         caption = "The difference is exact for these items."
+    is_worse_overall = low >= limit if values["lower_is_better"] else high <= limit
+    if not is_worse_overall and (cause := _what_else_failed(values)):
+        caption = f"{cause} decided the verdict, not this overall difference."
     if _stopped_to_decide(values):
         caption += _ROUGH
     return drawing.finished(axes, "The difference between the models", caption)
@@ -184,6 +187,14 @@ def _names(cells: list[Values]) -> list[str]:
     if len({cell["task"] for cell in cells}) == 1:
         return [cell["model"] for cell in cells]
     return [f"{drawing.label(c['model'], 24)} · {drawing.label(c['task'], 16)}" for c in cells]
+
+
+def _what_else_failed(values: Values) -> str | None:
+    """Name the guard or the task that makes a comparison's verdict worse, as its headline does."""
+    guards = (row["guard"] for row in values.get("guards", ()) if row["verdict"] == "fail")
+    tasks = (row["task"] for row in values.get("tasks", ()) if row["verdict"] == "worse")
+    causes = [*(f"The guard {name!r}" for name in guards), *(f"The task {t!r}" for t in tasks)]
+    return causes[0] if causes else None
 
 
 def _stopped_to_decide(values: Values) -> bool:
