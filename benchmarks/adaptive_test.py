@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 from common import data_parser, families, print_table
 from phrasings import drive
-from scipy.stats import kendalltau
 
 import stopwise as sw
 from stopwise.data.families import deal_folds
@@ -51,39 +50,31 @@ def measure(folder, budget, targets):
     else:
         benchmarks = [table.with_columns(variant=pl.lit("recorded"))]
         methods = ["laat", "default", "estimate"]
-    runs, orders = defaultdict(list), defaultdict(list)
+    runs = defaultdict(list)
     for benchmark in benchmarks:
-        here = defaultdict(list)
         for method, got, truth in trials(benchmark, families(folder), budget, targets, methods):
-            here[method].append((got.estimate, got.low, got.high, truth))
-        for method, found in here.items():
-            runs[method] += found
-            orders[method].append(kendalltau(*np.array(found).T[[0, 3]]).statistic)
+            runs[method].append((got.estimate, got.low, got.high, truth))
+    cells = dict.fromkeys(["laat", "default", "estimate"], "")
     for method in methods:
         estimate, low, high, truth = np.array(runs[method]).T
-        yield [
-            folder.name,
-            method,
-            len(truth),
-            f"{100 * np.abs(estimate - truth).mean():.1f}",
-            f"{np.mean(orders[method]):.2f}",
-            f"{np.mean((low <= truth) & (truth <= high)):.0%}",
-            f"{100 * np.mean(high - low):.1f}",
-        ]
+        error, width = 100 * np.abs(estimate - truth).mean(), 100 * np.mean(high - low)
+        cells[method] = (
+            f"{error:.1f} ({np.mean((low <= truth) & (truth <= high)):.0%}, {width:.1f})"
+        )
+    return [folder.name, len(runs["laat"]), *cells.values()]
 
 
 def main():
     parser = data_parser(__doc__, SETS)
     parser.add_argument("--budget", type=int, default=100)
-    parser.add_argument("--targets", type=int, default=32, help="the most models to test in a set")
+    parser.add_argument("--targets", type=int, default=16, help="the most models to test in a set")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", sw.StopwiseWarning)
     rows = [
-        row
+        measure(arguments.data / name, arguments.budget, arguments.targets)
         for name in arguments.sets
-        for row in measure(arguments.data / name, arguments.budget, arguments.targets)
     ]
-    print_table(["set", "method", "runs", "mean error", "Kendall's τ", "covers", "width"], rows)
+    print_table(["Set", "Runs", "`laat`", "Default `ability`", "`estimate`"], rows)
 
 
 if __name__ == "__main__":

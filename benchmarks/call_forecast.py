@@ -61,7 +61,7 @@ def measure(folder, arguments, rng):
 
 def main():
     parser = data_parser(__doc__, SETS)
-    parser.add_argument("--models", type=int, default=12)
+    parser.add_argument("--models", type=int, default=8)
     parser.add_argument("--lag", type=int, default=16, help="an endpoint's by default")
     parser.add_argument("--verbs", nargs="+", default=["certify", "gate", "compare"])
     parser.add_argument("--given", nargs="+", default=["history", "history+expect", "expect"])
@@ -72,15 +72,20 @@ def main():
         for verb, given, found, calls in measure(arguments.data / name, arguments, rng):
             runs[verb, given].append((found.low, calls, found.high))
     print_table(
-        ["verb", "given", "runs", "held", "median ratio", "within 4"],
-        [[*key, *summary(np.array(found))] for key, found in sorted(runs.items())],
+        ["Verb", "Given", "Runs", "Range held", "Median of high ÷ low", "Within a factor of 4"],
+        [[f"`{v}`", given, *summary(np.array(r))] for (v, given), r in sorted(runs.items())],
     )
 
 
 def summary(runs):
     low, calls, high = runs.T
     held = (low <= calls) & (calls <= high)
-    return [len(runs), fmean(held), median(high / low), fmean(high <= 4 * low)]
+    return [
+        len(runs),
+        f"{fmean(held):.0%}",
+        f"{median(high / low):.1f}",
+        f"{fmean(high <= 4 * low):.0%}",
+    ]
 
 
 if __name__ == "__main__":

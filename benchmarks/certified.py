@@ -7,6 +7,7 @@ of the history. The yardsticks are one-look designs that are told the true varia
 import warnings
 from collections import Counter
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from scipy.stats import gmean, norm
 import stopwise as sw
 
 SETS = ("gsm8k", "mmlu_pro", "helm_lite", "openllm_v2", "alpaca_eval2")
+SIZES = (0.1, 0.05)
 
 
 class Recorded:
@@ -29,6 +31,13 @@ class Recorded:
 
     def at(self, quantile):
         return self.ranked[round(quantile * (len(self.ranked) - 1))]
+
+    def pair(self, gap):
+        """Return the 80th-percentile model, and the one that is nearest to `gap` behind it."""
+        new = self.at(0.8)
+        wanted = self.scores[new].mean() - gap
+        others = (name for name in self.ranked if name != new)
+        return new, min(others, key=lambda name: abs(wanted - self.scores[name].mean()))
 
     def scorer(self, name):
         return dict(zip(self.items, self.scores[name], strict=True)).get
@@ -45,37 +54,32 @@ def one_look(values, standard_errors, distance, *, of_run):
     return endless / (1 + (endless - 1) / len(values)) if of_run else endless
 
 
-def certify_row(data, width, seeds):
-    """Return mean calls by method, the one-look size, and whether each run ever missed."""
-    calls, misses = [], []
+def certify_row(data, width, seeds, over):
+    """Return mean calls by method and of the yardsticks, and how the default method's runs end."""
+    calls, endings = [], []
     for name in map(data.at, (0.5, 0.8, 1.0)):
         history, truth = data.history(name), data.scores[name].mean()
-        ways = (
-            {"history": history},
-            {},
-            {"history": data.history(name, flipped=True)},
-            {"history": history, "method": "celeus"},
-        )
-        runs = [
-            [
-                sw.certify(data.scorer(name), data.items, width=width, over="run", rng=s, **way)
-                for s in seeds
-            ]
-            for way in ways
-        ]
-        calls.append([np.mean([run.calls for run in way]) for way in runs])
-        sample = one_look(data.scores[name], norm.ppf(0.975), width / 2, of_run=True)
-        calls[-1] += [sample, len(data.items)]
-        misses += [not run.low <= truth <= run.high for way in runs[:3] for run in way]
-    return np.mean(calls, axis=0), misses
+        ways = [{"history": history}, {}]
+        if over == "run":
+            ways.append({"history": history, "method": "celeus"})
+        else:
+            ways.append({"history": data.history(name, flipped=True)})
+        certify = partial(sw.certify, data.scorer(name), data.items, width=width, over=over)
+        runs = [[certify(rng=seed, **way) for seed in seeds] for way in ways]
+        sample = one_look(data.scores[name], norm.ppf(0.975), width / 2, of_run=over == "run")
+        calls.append([*(np.mean([r.calls for r in way]) for way in runs), sample, len(data.items)])
+        for way, results in zip(ways, runs, strict=True):
+            for run in results if "method" not in way else ():
+                endings.append("held" if run.low <= truth <= run.high else "missed")
+                if run.high - run.low > width + 1e-9:
+                    endings.append("short of the width")
+    return np.mean(calls, axis=0), endings
 
 
 def verdict_row(data, gap, seeds, over):
     """Return mean calls of gate and compare beside a 90%-power test's, and their verdicts."""
-    new = data.at(0.8)
+    new, old = data.pair(gap)
     mean = data.scores[new].mean()
-    others = (name for name in data.ranked if name != new)
-    old = min(others, key=lambda name: abs(mean - gap - data.scores[name].mean()))
     options, of_run = {"history": data.history(new, old), "over": over}, over == "run"
     score, difference = data.scorer(new), data.scores[new] - data.scores[old]
     gates = [sw.gate(score, data.items, threshold=mean - gap, rng=s, **options) for s in seeds]
@@ -90,30 +94,33 @@ def verdict_row(data, gap, seeds, over):
     return calls, [run.verdict for run in (*gates, *pairs)]
 
 
-def measure(row_of, sets, sizes, seeds, columns):
-    cases = [(name, size) for size in sizes for name in sets]
-    calls, flags = zip(*(row_of(sets[name], size, seeds) for name, size in cases), strict=True)
+def measure(row_of, sets, seeds, over, columns):
+    cases = [(name, size) for size in SIZES for name in sets]
+    # Each row has seeds of its own, so that its misses are independent of the other rows'.
+    found = (
+        row_of(sets[name], size, range(at * seeds, (at + 1) * seeds), over)
+        for at, (name, size) in enumerate(cases)
+    )
+    calls, endings = zip(*found, strict=True)
     rows = [[*case, *(f"{c:,.0f}" for c in row)] for case, row in zip(cases, calls, strict=True)]
-    print_table(columns, [*rows, ["geometric mean", "", *(f"{c:,.0f}" for c in gmean(calls))]])
-    return np.concatenate(flags)
+    print_table(columns, [*rows, ["**Geometric mean**", "", *(f"{c:,.0f}" for c in gmean(calls))]])
+    print(dict(Counter(chain.from_iterable(endings))), end="\n\n")
 
 
 def main():
     parser = data_parser(__doc__, SETS)
     parser.add_argument("--seeds", type=int, default=3, help="for certify; five times for verdicts")
-    parser.add_argument("--over", default="reruns", help="for gate and compare")
+    parser.add_argument("--over", choices=["run"], help="in place of the default mean")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", sw.StopwiseWarning)
     sets = {name: Recorded(arguments.data / name) for name in arguments.sets}
+    seeds, over = arguments.seeds, arguments.over
 
-    yardsticks = ["No history", "Flipped history", "`celeus`", "Random sample", "Full run"]
-    columns = ["Set", "Width", "`certify`", *yardsticks]
-    misses = measure(certify_row, sets, (0.1, 0.05), range(arguments.seeds), columns)
-    print(f"\nMissed at any time: {misses.sum()} of {len(misses)} runs of the default method.\n")
+    third = "`celeus`" if over == "run" else "Flipped history"
+    columns = ["Set", "Width", "`certify`", "No history", third, "Random sample", "Full run"]
+    measure(certify_row, sets, seeds, over, columns)
     columns = ["Set", "Gap", "`gate`", "Random sample", "`compare`", "Random sample", "Items"]
-    row_of = partial(verdict_row, over=arguments.over)
-    verdicts = measure(row_of, sets, (0.1, 0.05), range(5 * arguments.seeds), columns)
-    print(f"\nVerdicts: {dict(Counter(verdicts.tolist()))}")
+    measure(verdict_row, sets, 5 * seeds, over, columns)
 
 
 if __name__ == "__main__":

@@ -40,3 +40,4 @@ def print_table(columns, rows):
     cells = [[f"{v:.3g}" if isinstance(v, float) else str(v) for v in row] for row in rows]
     for row in (columns, ["---"] * len(columns), *cells):
         print("| " + " | ".join(row) + " |")
+    print()

@@ -2,6 +2,7 @@
 
 import numpy as np
 from common import data_parser, families, print_table
+from scipy.stats import gmean
 
 import stopwise as sw
 from stopwise.api.backtest.cases import cases_of
@@ -28,27 +29,24 @@ def rows(folder, models):
     options |= {"families": family, "most_models": models}
     plain, diverse = sw.backtest(results, items, **options).rows
     published = sw.backtest(results, items, method="proeval", **options).rows[0]
-    return [
-        folder.name,
-        plain.runs,
-        plain.topics,
-        *(plain.random_failures, published.failures, hardest_first(results, items, family, models)),
-        *(plain.failures, diverse.failures),
-        *(plain.random_topics_covered, plain.topics_covered, diverse.topics_covered),
-        *(plain.topic_entropy, diverse.topic_entropy),
-    ]
+    hardest = hardest_first(results, items, family, models)
+    failures = plain.random_failures, published.failures, hardest, plain.failures, diverse.failures
+    topics = [f"{row.topics_covered:.1f} ({row.topic_entropy:.2f})" for row in (plain, diverse)]
+    return failures, [plain.topics, f"{plain.random_topics_covered:.1f}", *topics]
 
 
 if __name__ == "__main__":
     parser = data_parser(__doc__, SETS)
     parser.add_argument("--models", type=int, default=10)
     args = parser.parse_args()
+    found = {name: rows(args.data / name, args.models) for name in args.sets}
+    counts = {name: failures for name, (failures, _) in found.items()}
+    counts["**Geometric mean**"] = gmean(list(counts.values()))
     print_table(
-        [
-            *("Set", "Runs", "Topics"),
-            *("Failures: random", "ProEval", "hardest first", "plain", "diverse"),
-            *("Topics covered: random", "plain", "diverse"),
-            *("Entropy: plain", "diverse"),
-        ],
-        [rows(args.data / name, args.models) for name in args.sets],
+        ["Set", "Random", "`proeval`", "Hardest first", "`discover`", "`--diverse`"],
+        [[name, *(f"{count:.1f}" for count in row)] for name, row in counts.items()],
+    )
+    print_table(
+        ["Set", "Topics", "Random", "`discover`", "`--diverse`"],
+        [[name, *topics] for name, (_, topics) in found.items()],
     )

@@ -24,7 +24,7 @@ def measure(size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000])
     parser.add_argument("--measure", type=int, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
@@ -33,7 +33,7 @@ def main():
     for size in arguments.sizes:
         seconds, peak = in_fresh_process(__file__, "--measure", size)
         rows.append([f"{size:,}", seconds, round(peak)])
-    return print_table(["items", "CPU seconds", "peak MB"], rows)
+    return print_table(["Items", "CPU seconds", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

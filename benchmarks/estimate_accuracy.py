@@ -18,7 +18,7 @@ SETS = (
 )  # fmt: skip
 BUDGETS = (25, 50, 100)
 FOLDS = 4
-COLUMNS = ["History", "Set", "Runs", "Error, points", "/ random", "/ ProEval", "Width / random"]
+COLUMNS = ["History", "Set", "Runs", "Error", "÷ random", "÷ `proeval`", "Width ÷ random"]
 
 
 def spaced(models, count):

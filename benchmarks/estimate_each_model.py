@@ -13,7 +13,7 @@ from estimate_accuracy import complete_scores, spaced
 
 import stopwise as sw
 
-SETS = ("gsm8k", "helm_lite", "cruxeval", "alpaca_eval1_responses")
+SETS = ("gsm8k", "alpaca_eval1_responses")
 CALLS, SCREENED, SCREEN, RUNS = 50, 40, 2, 40
 DAMAGES = {
     "15% of answers garbled": lambda scores, luck: scores * (luck > 0.15),
@@ -99,7 +99,7 @@ def main():
     ]
     print_table(["Set", "Mean model", "Worst model", *DAMAGES], rows)
     rows = [[name, *with_parents(Recorded(args.data / name))] for name in args.related]
-    print_table(["Set", "Error, points", "/ paired", "Width / paired", "Covers"], rows)
+    print_table(["Set", "Error", "÷ paired", "Width ÷ paired", "Covers"], rows)
 
 
 if __name__ == "__main__":

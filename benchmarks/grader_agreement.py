@@ -115,7 +115,8 @@ def measure(paths, read, grader, options):
         print(f"key {item.answer}, officially {official} ({fault}): {reply[-240:]!r}")
     ours = sum(fault is None for *_, fault in differences)
     shares = (f"{1 - count / replies:.2%}" for count in (len(differences), ours))
-    return len(paths), replies, *shares, f"{-100 * max(losses):+.1f} to {-100 * min(losses):+.1f}"
+    changes = f"{-100 * max(losses):+z.1f} to {-100 * min(losses):+z.1f}"
+    return len(paths), f"{replies:,}", *shares, changes
 
 
 def main():
@@ -130,8 +131,8 @@ def main():
         studied = [path for path in paths if path not in held_out]
         for group, chosen in (("studied", studied), ("held out", held_out)):
             table.append((name, group, *measure(chosen, read, grader, options)))
-    columns = ["Benchmark", "Group", "Models", "Replies", "Agreement", "Without official faults"]
-    print_table([*columns, "Change in a model's score, points"], table)
+    columns = ["Benchmark", "Group", "Models", "Replies", "Agreement", "Without official mistakes"]
+    print_table([*columns, "Change in a model's score"], table)
     table = [
         (name, *errors(sorted(options.mirror.glob(pattern)), read, grader))
         for name, (pattern, read, grader) in LABELLED.items()

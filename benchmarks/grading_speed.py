@@ -81,7 +81,7 @@ def start_select(candidates):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=100_000, help="the longer reply's characters")
+    parser.add_argument("--size", type=int, default=20_000, help="the longer reply's characters")
     parser.add_argument("--graders", nargs="*", default=list(GRADERS))
     options, table = parser.parse_args(), []
     for name in options.graders:

@@ -43,11 +43,13 @@ def certificates(runs):
     for name, landscape in LANDSCAPES.items():
         row, false = [name, landscape.threshold, landscape.regions], 0
         for method in METHODS:
-            found = np.array([findings(landscape, method, seed) for seed in range(runs or 5)])
+            found = np.array([findings(landscape, method, seed) for seed in range(runs or 3)])
             row.append(f"{found[:, 0].mean():.1f} ({found[:, 1].mean():.1f})")
             false += int(found[:, 2].sum())
         rows.append([*row, false])
-    print_table(["landscape", "threshold", "regions", *METHODS, "false"], rows)
+    print_table(
+        ["Landscape", "Threshold", "Regions", "Default", "`coup`", "`uniform`", "False"], rows
+    )
 
 
 def validity(runs):
@@ -55,12 +57,12 @@ def validity(runs):
         "every configuration at the threshold": lambda c: 0.7,
         "an unlearnable half at 0.995": lambda c: 0.995 if c["noise"] * 1e6 % 1 < 0.5 else 0.7,
     }
-    rows, runs = [], runs or 200
+    rows, runs = [], runs or 100
     for name, error in models.items():
         results = (run(SHARP_SPACE, error, s, min_error=0.7, budget=1000)[0] for s in range(runs))
         wrong = sum(any(error(c.config) <= c.threshold for c in r.certified) for r in results)
         rows.append([name, f"{wrong} of {runs}"])
-    print_table(["model", "runs with a false certificate"], rows)
+    print_table(["Simulated model", "Runs with a false certificate"], rows)
 
 
 def speed(runs):
@@ -73,9 +75,9 @@ def speed(runs):
             return 1000 * run(landscape.space, landscape.error, seed, **options)[1] / budget
 
         per_call(100, 0)  # Imports are not the search's time.
-        short, long = (np.mean([per_call(n, s) for s in range(runs or 3)]) for n in (2000, 20_000))
+        short, long = (np.mean([per_call(n, s) for s in range(runs or 1)]) for n in (2000, 20_000))
         rows.append([name, float(short), float(long), float(long / short)])
-    print_table(["landscape", "ms a call at 2,000", "at 20,000", "ratio"], rows)
+    print_table(["Landscape", "At 2,000 calls", "At 20,000 calls", "Ratio"], rows)
 
 
 if __name__ == "__main__":

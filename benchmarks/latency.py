@@ -56,17 +56,17 @@ def throughput(schedules, slots, sigma):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--slots", type=int, default=32)
     parser.add_argument("--verbs", nargs="+", default=list(CASES))
     options = parser.parse_args()
     rows, slots = [], options.slots
     for verb in options.verbs:
-        for lag, widen in (("default", True), ("fixed", False)):
+        for lag, widen in (("Default", True), ("Fixed", False)):
             runs = [schedule(*CASES[verb], slots, s, widen=widen) for s in range(options.seeds)]
             long = [run for run in runs if len(run) >= LONG_RUN]
-            shares = (throughput(long or runs, slots, sigma) for sigma in SIGMAS)
-            rows.append((verb, lag, sum(map(len, runs)) // len(runs), len(long), *shares))
+            shares = (f"{throughput(long or runs, slots, sigma):.2f}" for sigma in SIGMAS)
+            rows.append((f"`{verb}`", lag, sum(map(len, runs)) // len(runs), len(long), *shares))
     sigmas = (f"Throughput, sigma {sigma:g}" for sigma in SIGMAS)
     print_table(["Verb", "Lag", "Mean calls", "Long runs", *sigmas], rows)
 

@@ -49,23 +49,23 @@ def summary(runs):
 
 def one_look(table, seeds, budget=144):
     designs = {
-        "default": {},
-        "default, with diagnostics": {"diagnostics": True},
-        "cba, 3 phrasings an item": {"method": "cba"},
-        "cba with Neyman allocation": {"method": "cba", "neyman": True},
+        "`ability`": {},
+        "`ability --diagnostics`": {"diagnostics": True},
+        "`cba`, 3 phrasings an item": {"method": "cba"},
+        "`cba` with Neyman allocation": {"method": "cba", "neyman": True},
     }
     runs = defaultdict(list)
     for items, score, truth, seed in replays(table, seeds):
         originals = [item for item in items if item.variant == "original"]
         asked = np.random.default_rng(seed).permutation(len(originals))[:budget]
         test = binomtest(int(sum(score(originals[at]) for at in asked)), len(asked))
-        runs["original wording, exact interval"].append(
+        runs["The original wording, exact interval"].append(
             (test.statistic, *test.proportion_ci(), truth)
         )
         for name, options in designs.items():
             got = drive(sw.Ability(items, budget=budget, rng=seed, **options), score)
             runs[name].append((got.estimate, got.low, got.high, truth))
-    columns = [f"{budget} calls", "runs", "covers", "RMSE", "width"]
+    columns = [f"{budget} calls", "Runs", "Covers", "RMSE", "Width"]
     print_table(columns, [[name, *summary(found)] for name, found in runs.items()])
 
 
@@ -75,7 +75,7 @@ def certified(table, seeds, width=0.05):
         got = drive(sw.Ability(items, width=width, rng=seed), score)
         runs.append((got.estimate, got.low, got.high, truth))
         calls.append(got.calls)
-    columns = ["mean calls", "runs", "covers", "RMSE", "width"]
+    columns = ["Mean calls", "Runs", "Covers", "RMSE", "Width"]
     print_table(columns, [[f"{np.mean(calls):,.0f}", *summary(runs)]])
 
 
@@ -97,8 +97,8 @@ def recorded(table, seeds):
                 runs[f"{design}, calls as independent"].append(
                     (mean, mean - half, mean + half, real)
                 )
-                runs[f"{design}, sensitivity"].append((mean, cell.low, cell.high, real))
-    columns = ["recorded design", "cells", "covers", "RMSE", "width"]
+                runs[f"{design}, `sensitivity`"].append((mean, cell.low, cell.high, real))
+    columns = ["Recorded design", "Cells", "Covers", "RMSE", "Width"]
     print_table(columns, [[name, *summary(found)] for name, found in runs.items()])
 
 
@@ -106,14 +106,13 @@ def main():
     parts = {part.__name__: part for part in (one_look, recorded, certified)}
     parser = data_parser(__doc__, ["phrasings"])
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
-    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", sw.StopwiseWarning)
     for name in arguments.sets:
         table = pl.read_parquet(arguments.data / name / "scores.parquet")
         for part in arguments.parts:
             parts[part](table, arguments.seeds)
-            print(flush=True)
 
 
 if __name__ == "__main__":

@@ -10,11 +10,14 @@ import warnings
 import numpy as np
 import polars as pl
 from common import data_parser, families, print_table
+from scipy.stats import gmean
 
 import stopwise as sw
 from stopwise.data.families import deal_folds
 
 SETS = ("zeroeval_responses", "alpaca_eval1_responses", "helm_lite", "mmlu_pro", "alpaca_eval2")
+METHODS = ("default", "pkps", "dkps")
+KINDS = ("sampled", "missing", "unscored")
 CELL = ["model", "task"]
 FOLDS = 4
 KEPT = 0.7
@@ -42,7 +45,7 @@ def errors(folder, arguments):
     items = sw.read_items(folder / "items.parquet")
     truth = {(m, t): s for m, t, s in table.group_by(CELL).agg(pl.mean("score")).iter_rows()}
     has_responses = "response" in table.columns
-    methods = [m for m in arguments.methods if has_responses or m != "dkps"]
+    methods = [m for m in METHODS if has_responses or m != "dkps"]
     for seed in range(arguments.seeds):
         for fold, new in enumerate(deal_folds(sorted(families(folder).items()), FOLDS)):
             rng = np.random.default_rng([seed, fold])
@@ -72,48 +75,44 @@ def errors(folder, arguments):
 
 
 def coverage_by_model(name, cells):
-    """Yield a row for each method, with the new models scored and with them unscored."""
-    given = pl.when(pl.col("kind") == "unscored").then(pl.lit("no")).otherwise(pl.lit("yes"))
-    models = cells.group_by("method", "model", scores=given).agg(pl.mean("covered"), pl.len())
-    for (method, scores), part in sorted(models.group_by("method", "scores"), key=lambda g: g[0]):
-        covered = part["covered"]
-        shares = f"{covered.mean():.0%}", f"{covered.min():.0%}"
-        yield [
-            name,
-            method,
-            scores,
-            part["len"][0],
-            *shares,
-            f"{(covered < 0.8).sum()} of {len(part)}",
-        ]
+    """Return the default method's coverage over each new model's sampled and missing cells."""
+    own = cells.filter(pl.col("kind") != "unscored", method="default")
+    covered = own.group_by("model").agg(pl.mean("covered"))["covered"]
+    shares = f"{covered.mean():.0%}", f"{covered.min():.0%}"
+    return [name, *shares, f"{(covered < 0.8).sum()} of {len(covered)}"]
+
+
+def rows_of(name, cells):
+    """Yield a row for each kind of cell, which ends with the default's error over PKPS's."""
+    means = cells.drop("model").group_by("kind", "method").agg(pl.all().mean() * 100)
+    for (kind,), part in means.group_by("kind"):
+        shown = {
+            row["method"]: "{error:.1f} ({covered:.0f}%, {width:.0f})".format(**row)
+            for row in part.iter_rows(named=True)
+        }
+        error = dict(part.select("method", "error").iter_rows())
+        figures = f"{part['plain'][0]:.1f}", *(shown.get(method, "") for method in METHODS)
+        yield [kind, name, *figures, error["default"] / error["pkps"]]
 
 
 def main():
     parser = data_parser(__doc__, SETS)
-    parser.add_argument("--methods", nargs="+", default=["default", "pkps", "dkps"])
     parser.add_argument("--answers", type=int, default=4, help="a new model's items on a task")
     parser.add_argument("--shared", action="store_true")
     parser.add_argument("--embedder", default="hashed")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", sw.StopwiseWarning)
     rows, by_model = [], []
     for name in arguments.sets:
         cells = pl.DataFrame(errors(arguments.data / name, arguments))
-        by_model += coverage_by_model(name, cells)
-        means = cells.drop("model").group_by("kind", "method").agg(pl.all().mean() * 100)
-        for (kind,), part in means.sort("kind").group_by("kind", maintain_order=True):
-            shown = {
-                row["method"]: "{error:.1f} ({covered:.0f}%, {width:.0f})".format(**row)
-                for row in part.iter_rows(named=True)
-            }
-            plain = f"{part['plain'][0]:.1f}"
-            rows.append([kind, name, plain, *(shown.get(m, "") for m in arguments.methods)])
-    print("Mean absolute error in points (coverage, mean width of the interval)\n")
-    print_table(["cells", "set", "plain", *arguments.methods], sorted(rows, key=lambda r: r[0]))
-    print("\nCoverage, model by model\n")
-    columns = ["set", "method", "scores", "cells a model", "mean", "worst", "models under 80%"]
-    print_table(columns, by_model)
+        by_model.append(coverage_by_model(name, cells))
+        rows += rows_of(name, cells)
+    rows.sort(key=lambda row: KINDS.index(row[0]))
+    shown = [[kind.capitalize(), *rest, f"{ratio:.2f}"] for kind, *rest, ratio in rows]
+    shown.append(["**Geometric mean**", *[""] * 5, f"{gmean([row[-1] for row in rows]):.2f}"])
+    print_table(["Cells", "Set", "Plain", "Default", "`pkps`", "`dkps`", "÷ `pkps`"], shown)
+    print_table(["Set", "Mean model", "Worst model", "Models under 80%"], by_model)
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ def main():
                 seconds, peak = in_fresh_process(__file__, "--measure", folder, "--methods", method)
                 sizes = f"{tasks * items:,}", f"{models * tasks * answers:,}"
                 rows.append([method, f"{models} x {tasks}", *sizes, seconds, round(peak)])
-    columns = ["method", "models x tasks", "items", "answers", "CPU seconds", "peak MB"]
+    columns = ["Method", "Models x tasks", "Items", "Answers", "CPU seconds", "Peak MB"]
     return print_table(columns, rows)
 
 

@@ -56,7 +56,10 @@ def serve(mirror, downloads, replies):
         def log_message(self, *_):
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128  # The default of 5 drops some of a run's concurrent calls.
+
+    server = Server(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}"
 
@@ -124,7 +127,7 @@ def newcomer(model, file, url, downloads, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mirror", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--names", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument(
         "--one-trial",
@@ -144,12 +147,14 @@ def main():
         os.environ.update(STOPWISE_MIRROR=url, STOPWISE_CACHE=folder)
         runs = [newcomer(model, file, url, downloads, folder) for model, file in files.items()]
         if runs:
-            print_table(["Replayed model", "Files downloaded", "Calls", "Estimate", "Truth"], runs)
+            print_table(
+                ["Replayed model", "Files downloaded", "Calls", "Estimate", "Full run"], runs
+            )
         rows = [
             savings(BENCHMARKS[name], options.mirror, options.seeds, one_trial=options.one_trial)
             for name in options.names
         ]
-    columns = ["Benchmark", "Targets", "Error, points", "/ random", "Within 5 points", "Covers"]
+    columns = ["Benchmark", "Models", "Error", "÷ random", "Within 5 points", "Covers"]
     print_table(columns, rows)
 
 

@@ -12,12 +12,12 @@ import stopwise as sw
 ITEMS, SHEET, WIDTH, GOOD = 2000, 50, 0.1, 0.7
 # The chance that the judge passes a response that the rater passes, and one that the rater fails.
 JUDGES = {
-    "none": None,
-    "agrees on 95%": (0.95, 0.05),
-    "generous: passes 30% of the bad": (1.0, 0.3),
-    "agrees on 80%": (0.8, 0.2),
-    "a coin": (0.5, 0.5),
-    "disagrees on 95%": (0.05, 0.95),
+    "None": None,
+    "Agrees on 95%": (0.95, 0.05),
+    "Passes all the good and 30% of the bad": (1.0, 0.3),
+    "Agrees on 80%": (0.8, 0.2),
+    "Tosses a coin": (0.5, 0.5),
+    "Disagrees on 95%": (0.05, 0.95),
 }
 
 
@@ -46,7 +46,7 @@ def rated_run(judge, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=100)
     runs = parser.parse_args().runs
     rows = []
     for name, judge in JUDGES.items():

@@ -42,9 +42,11 @@ def main():
     scores, family = pl.read_parquet(folder / "scores.parquet"), families(folder)
     for task in arguments.sets:
         table = scores.filter(task=task).select("model", "item", "score")
-        means = np.mean(list(runs_on(table, family, WIDTHS[task], arguments.seeds)), axis=0)
-        rows.append([task, WIDTHS[task], *means.tolist()])
-    columns = ["Task", "Asked width", "Items", "Calls", "Width", "÷ plain sample"]
+        runs = np.array(list(runs_on(table, family, WIDTHS[task], arguments.seeds)))
+        items, calls, reached, ratio = runs[:, :4].mean(axis=0)
+        figures = f"{items:.0f}", WIDTHS[task], f"{reached:.3f}", f"{calls:.0f}", f"{ratio:.2f}"
+        rows.append([task, *figures, *(f"{n:.0f} of {len(runs)}" for n in runs[:, 4:].sum(axis=0))])
+    columns = ["Task", "Items", "Width asked", "Reached", "Calls", "÷ plain sample"]
     print_table([*columns, "`certify` misses", "`estimate` misses"], rows)
 
 

@@ -1,15 +1,18 @@
 """What `select` saves on recorded results that are replayed as if each score were a paid call."""
 
 import csv
+from itertools import product
 
 import numpy as np
 import polars as pl
 from common import data_parser, print_table
+from scipy.stats import gmean
 
 import stopwise as sw
 
 SETS = ("gsm8k", "cruxeval", "helm_lite", "openllm_v2", "mmlu_pro", "variants_prompts")
-QUANTISATIONS = "variants_quant_triviaqa"
+QUANTISATIONS, UNQUANTISED = "variants_quant_triviaqa", "llama3.1-8b@full"
+MEANS = (None, "run")
 FIELD, WITHIN, CALLS_EACH = 12, 0.02, 40
 
 
@@ -22,7 +25,7 @@ def load(folder):
     return table, items, dict(sorted(scores.items(), key=lambda pair: pair[1].mean()))
 
 
-def replay(items, scores, over="run", **options):
+def replay(items, scores, over=None, **options):
     positions = {item: at for at, item in enumerate(items)}
     race = sw.Select(items, scores, over=over, **options)
     while (draw := race.ask()) is not None:
@@ -47,7 +50,7 @@ def races(folder, fields):
     if folder.name != "variants_prompts":
         weaker, names = names[: len(names) // 2], names[len(names) // 2 :]
         history = sw.read_results(table.filter(pl.col("model").is_in(weaker)))
-    certified, guessed = [], []
+    certified, guessed = {over: [] for over in MEANS}, []
     for seed in range(4 * fields):
         rng = np.random.default_rng(seed)
         drawn = rng.permutation(names)[: FIELD if history else None].tolist()
@@ -55,39 +58,70 @@ def races(folder, fields):
         means = np.array([row.mean() for row in field.values()])
         losses = dict(zip(field, means.max() - means, strict=True))
         options = {"history": history, "within": WITHIN, "rng": seed}
-        if seed < fields:
-            result = replay(items, field, **options)
-            certified.append((result.calls, losses[result.chosen[0]] <= WITHIN + 1e-9))
+        for over in MEANS if seed < fields else ():
+            result = replay(items, field, over, **options)
+            is_wrong = bool(result) and losses[result.chosen[0]] > WITHIN + 1e-9
+            certified[over].append((result.calls, bool(result), is_wrong))
         budget, rows = CALLS_EACH * len(field), np.array(list(field.values()))
         guess = replay(items, field, budget=budget, **options).chosen[0]
         picks = [drawn[successive_rejects(rows, budget, rng)] for _ in range(10)]
         guessed.append((losses[guess], np.mean([losses[pick] for pick in picks])))
-    (calls, right), (ours, theirs) = np.mean(certified, axis=0), 100 * np.mean(guessed, axis=0)
-    share = f"{calls / len(field) / len(items):.1%}"
-    return folder.name, len(field), f"{calls:,.0f}", share, f"{right:.0%}", ours, theirs
+    return len(field) * len(items), np.array(list(certified.values())), np.mean(guessed, axis=0)
 
 
-def cheapest(folder, runs, reference=None):
+def print_races(found):
+    rows, shares = [], []
+    for name, (full_run, certified, losses) in found.items():
+        calls, (proved, proved_of_run) = certified[..., 0].mean(axis=1), certified[..., 1].sum(1)
+        shares.append(calls / full_run)
+        rows.append(
+            [
+                name,
+                f"{full_run:,}",
+                f"{calls[0]:,.0f}",
+                f"{shares[-1][0]:.1%}",
+                f"{proved} of {certified.shape[1]}",
+                f"{shares[-1][1]:.1%}",
+                f"{proved_of_run} of {certified.shape[1]}",
+                *(f"{100 * loss:.2f}" for loss in losses),
+            ]
+        )
+    default, of_run = (f"{share:.1%}" for share in gmean(shares))
+    rows.append(["**Geometric mean**", "", "", default, "", of_run, "", "", ""])
+    columns = ["Set", "Full run", "Calls", "÷ full run", "Proved", "`--over run`", "Proved"]
+    print_table([*columns, "Loss of the guess", "Loss of successive rejects"], rows)
+    wrong = sum(certified[..., 2].sum() for _, certified, _ in found.values())
+    print(f"Wrong among the proved choices: {wrong}\n")
+
+
+def cheapest(folder, seeds):
+    """Yield the races for the fewest bits within a point of the unquantised model."""
     _, items, scores = load(folder)
     with (folder / "models.csv").open(encoding="utf-8") as file:
         bits = {row["model"]: float(row["bits"]) for row in csv.DictReader(file)}
-    options = {"cheapest": True, "costs": bits, "reference": reference}
-    for seed in range(runs):
-        result = replay(items, scores, within=0.01, rng=seed, **options)
+    options = {"cheapest": True, "costs": bits, "reference": UNQUANTISED, "within": 0.01}
+    for over, seed in product(MEANS, range(seeds)):
+        result = replay(items, scores, over, rng=seed, **options)
+        chosen = result.chosen[0]
+        loss = f"{100 * (scores[UNQUANTISED].mean() - scores[chosen].mean()):.2f}"
         share = f"{result.calls / result.full_run:.1%}"
-        yield seed, result.chosen[0], bits[result.chosen[0]], f"{result.calls:,}", share
+        yield (
+            result.over,
+            seed,
+            result.verdict,
+            f"{bits[chosen]:g}",
+            loss,
+            f"{result.calls:,}",
+            share,
+        )
 
 
 if __name__ == "__main__":
     parser = data_parser(__doc__, (*SETS, QUANTISATIONS))
-    parser.add_argument("--fields", type=int, default=10)
+    parser.add_argument("--fields", type=int, default=4)
     args = parser.parse_args()
-    print_table(
-        ["Set", "Candidates", "Calls", "÷ full run", "Right", "Guess's loss", "Rejects' loss"],
-        [races(args.data / name, args.fields) for name in args.sets if name != QUANTISATIONS],
-    )
+    if names := [name for name in args.sets if name != QUANTISATIONS]:
+        print_races({name: races(args.data / name, args.fields) for name in names})
     if QUANTISATIONS in args.sets:
-        for reference in (None, "llama3.1-8b@full"):
-            rows = cheapest(args.data / QUANTISATIONS, 3, reference)
-            print(f"The cheapest within a point of {reference or 'the best'}")
-            print_table(["Seed", "Chosen", "Bits", "Calls", "÷ full run"], list(rows))
+        columns = ["Over", "Seed", "Verdict", "Bits", "True loss", "Calls", "÷ full run"]
+        print_table(columns, list(cheapest(args.data / QUANTISATIONS, 1)))

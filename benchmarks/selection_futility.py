@@ -8,7 +8,7 @@ from selection import load, replay
 
 import stopwise as sw
 
-SETS = ("gsm8k", "cruxeval", "math_l5", "mmlu_pro", "helm_lite")
+SETS = ("gsm8k", "cruxeval", "helm_lite")
 SIZES = (50, 200, 500)
 
 
@@ -47,5 +47,6 @@ if __name__ == "__main__":
         for size in SIZES:
             runs = np.array([r for name in args.sets for r in races(args.data / name, size, goals)])
             (short, full), (found, kept) = runs[:, :2].mean(axis=0), runs[:, 2:].sum(axis=0)
-            rows.append((label, size, len(runs), short, full, f"{kept:.0f} of {found:.0f}"))
+            shares = f"{short:.2f}", f"{full:.2f}"
+            rows.append((label, size, len(runs), *shares, f"{kept:.0f} of {found:.0f}"))
     print_table(["Races", "Items", "Runs", "÷ full run", "With a budget", "Selections kept"], rows)

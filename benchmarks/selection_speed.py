@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import stopwise as sw
 
-ITEMS, RUNS = 3000, 5
+ITEMS, RUNS = 3000, 1
 
 
 def seconds_and_calls(count, seed, **options):
@@ -22,7 +22,7 @@ def seconds_and_calls(count, seed, **options):
     scorers = {name: lambda item, row=row: row[int(item.id)] for name, row in scores.items()}
     if options.get("cheapest"):
         options["costs"] = dict(zip(scores, rng.permutation(count).tolist(), strict=True))
-    result = sw.select(scorers, items, over="run", rng=seed, **options)
+    result = sw.select(scorers, items, rng=seed, **options)
     return time.process_time() - start, result.calls
 
 

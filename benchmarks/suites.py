@@ -54,31 +54,34 @@ class Releases:
         return sum(run.calls for run in runs)
 
 
+def row(releases, release, is_good, seeds, over):
+    """Return the mean calls and the verdicts of the suite, and the loop's calls."""
+    items, margins = releases.data.items, {"margin": MARGIN, "task_margin": TASK_MARGIN}
+    cells, wrong = [], 0
+    for budget in (None, len(items)):
+        runs = [
+            releases.compare(release(seed), items, over=over, budget=budget, rng=seed, **margins)
+            for seed in seeds
+        ]
+        decided = [run for run in runs if run.verdict != "undecided"]
+        cells.append(f"{np.mean([run.calls for run in runs]):,.0f} ({len(decided)})")
+        wrong += sum(bool(run) != is_good for run in decided)
+    loop = np.mean([releases.in_a_loop(release(seed), over=over, rng=seed) for seed in seeds])
+    return [release.__name__, *cells, f"{loop:,.0f}", f"{len(items):,}", wrong]
+
+
 def main():
     parser = data_parser(__doc__, SETS)
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--over", default="run")
+    parser.add_argument("--over", choices=["run"], help="in place of the default mean")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", sw.StopwiseWarning)
-    rows = []
+    rows, seeds = [], range(arguments.seeds)
     for name in arguments.sets:
         releases = Releases(Recorded(arguments.data / name))
-        items = releases.data.items
-        for release, right in ((releases.good, True), (releases.broken, False)):
-            runs = []
-            for seed in range(arguments.seeds):
-                scores, options = release(seed), {"over": arguments.over, "rng": seed}
-                suite = releases.compare(
-                    scores, items, margin=MARGIN, task_margin=TASK_MARGIN, **options
-                )
-                is_right = suite.verdict != "undecided" and bool(suite) == right
-                runs.append((suite.calls, releases.in_a_loop(scores, **options), is_right))
-            calls, loop, rights = np.sum(runs, axis=0)
-            counts = (f"{n:,.0f}" for n in (calls / len(runs), loop / len(runs), len(items)))
-            rows.append(
-                [name, len(items.tasks), release.__name__, *counts, f"{rights} of {len(runs)}"]
-            )
-    print_table(["Set", "Tasks", "Release", "Suite", "Loop", "Full run", "Right"], rows)
+        for release, is_good in ((releases.good, True), (releases.broken, False)):
+            rows.append([name, *row(releases, release, is_good, seeds, arguments.over)])
+    print_table(["Set", "Release", "Suite", "With a budget", "Loop", "Full run", "Wrong"], rows)
 
 
 if __name__ == "__main__":

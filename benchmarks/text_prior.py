@@ -58,12 +58,12 @@ def held_out(args, loaded, **options):
 
 
 def main():
-    parser = data_parser(__doc__, SETS)
+    parser = data_parser(__doc__, [name for name in SETS if name != BY_TASK])
     parser.add_argument("--verb", choices=["estimate", "certify", "discover"], default="estimate")
     parser.add_argument("--embedder", default="hashed")
     parser.add_argument("--method", default="default")
-    parser.add_argument("--models", type=int, default=20)
-    parser.add_argument("--runs", type=int, default=120, help="for each benchmark")
+    parser.add_argument("--models", type=int, default=10)
+    parser.add_argument("--runs", type=int, default=40, help="for each benchmark")
     args = parser.parse_args()
     loaded = {name: load(args.data / name) for name in SETS}
     sizes = {"widths": [0.1]} if args.verb == "certify" else {"budgets": [50]}
