@@ -47,9 +47,11 @@ def rated_run(judge, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
-    runs = parser.parse_args().runs
-    rows = []
-    for name, judge in JUDGES.items():
+    parser.add_argument("--judges", nargs="+", choices=JUDGES, default=list(JUDGES))
+    arguments = parser.parse_args()
+    runs, rows = arguments.runs, []
+    for name in arguments.judges:
+        judge = JUDGES[name]
         ratings, missed = zip(*(rated_run(judge, seed) for seed in range(runs)), strict=True)
         rows.append((name, round(np.mean(ratings)), f"{sum(missed)} of {runs}"))
     print_table(["Judge", "Mean ratings", "Runs that ever missed"], rows)

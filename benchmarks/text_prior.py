@@ -75,8 +75,11 @@ def main():
         columns = ["Calls", "One-look random", "Coverage"]
         cells = [(n, r.runs, r.calls, r.random_calls, r.coverage) for n, r in rows]
     else:
-        columns = ["Error (points)", "Error / random", "Coverage"]
-        cells = [(n, r.runs, 100 * r.error, r.error / r.random_error, r.coverage) for n, r in rows]
+        columns = ["Error", "÷ random", "Covers"]
+        cells = [
+            (n, r.runs, 100 * r.error, f"{r.error / r.random_error:.2f}", f"{r.coverage:.0%}")
+            for n, r in rows
+        ]
     print_table(["Held out", "Runs", *columns], cells)
 
 
