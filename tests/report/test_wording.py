@@ -101,8 +101,8 @@ def test_what_is_proved_says_who_is_behind(worse, lower_is_better, verdict, marg
     assert fact(result, "New minus old").endswith(f"(proved: {proved})")
 
 
-def test_the_facts_say_what_is_counted_and_who_guessed(worse):
-    assert "calls already under way are counted" in fact(worse, "Stopped")
+def test_the_facts_say_why_it_stopped_and_who_guessed(worse):
+    assert fact(worse, "Stopped") == "the answer was proved"
     assert fact(replace(worse, guessed=13), "Grader's guesses").startswith("13, where a reply")
 
 

@@ -99,7 +99,7 @@ _PROMISES: dict[Promise, str] = {
 }
 _STOPS: dict[StopReason, str] = {
     "width": "the interval is as narrow as asked",
-    "decided": "the answer was proved; any calls already under way are counted",
+    "decided": "the answer was proved",
     "exhausted": "nothing is left to ask",
     "complete": "the work is complete",
     "budget": "the budget is spent",

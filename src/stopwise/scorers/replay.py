@@ -207,9 +207,10 @@ def _check_not_picked(results: Results) -> None:
                 f"replayed yet. Finish it first: {run.how_to_resume}"
             )
     raise InputError(
-        f"{results.source}: the run of {name} picked its items, or stopped early, so its scores "
-        "are not a fair sample and cannot be replayed. They can still serve as --history. Give "
-        "the live model, or score it on every item with stopwise record and replay that run."
+        f"{results.source}: the run of {name} picked its items, stopped early or is not finished, "
+        "so its scores are not a fair sample and cannot be replayed. They can still serve as "
+        "--history. Give the live model, or score it on every item with stopwise record and "
+        "replay that run."
     )
 
 
