@@ -19,10 +19,9 @@ from stopwise.data.errors import InputError, StopwiseError, hearing_warnings
 from stopwise.formats.journal import ASK_TELL
 from stopwise.methods.lag import check_rounds_or_lag
 from stopwise.methods.procedure import Draw, Procedure, R_co
-from stopwise.methods.result import without_credentials
 from stopwise.running.same_run import check_same_kind
 from stopwise.running.session import Session, open_journal
-from stopwise.scorers.credentials import redacted, without_keys
+from stopwise.scorers.credentials import public_name, redacted, without_keys
 
 
 class KeptRun(Generic[R_co]):
@@ -145,7 +144,7 @@ class KeptRun(Generic[R_co]):
             ASK_TELL: options,
             "scorers": {role: {"name": role, "fingerprint": ""} for role in roles},
             "model_names": names,
-            "benchmark": without_credentials(redacted(benchmark_of(self.procedure.items))),
+            "benchmark": public_name(benchmark_of(self.procedure.items)),
         }
 
 

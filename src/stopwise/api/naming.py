@@ -10,10 +10,11 @@ from stopwise.data.items import Items
 from stopwise.data.results import Results
 from stopwise.formats.frames import IN_MEMORY
 from stopwise.formats.journal import Journal
-from stopwise.methods.result import VerbResult, some_of, with_shown_names, without_credentials
+from stopwise.methods.naming import some_of
+from stopwise.methods.result import VerbResult, with_shown_names
 from stopwise.running.recordings import Recording
 from stopwise.scorers.base import Scorer, shown_name
-from stopwise.scorers.credentials import redacted
+from stopwise.scorers.credentials import public_name
 
 R = TypeVar("R", bound=VerbResult)
 
@@ -37,8 +38,8 @@ def run_naming(
             raise InputError(f"A name is {text!r:.60}. Give it as a string.")
     own = {role: shown_name(s, role if role in candidates else None) for role, s in scorers.items()}
     return {
-        "model_names": {role: _public(given.get(role) or own[role]) for role in scorers},
-        "benchmark": _public(benchmark or benchmark_of(questions)),
+        "model_names": {role: public_name(given.get(role) or own[role]) for role in scorers},
+        "benchmark": public_name(benchmark or benchmark_of(questions)),
         "step": None if step is None else check_count("step", step, least=0),
     }
 
@@ -64,8 +65,8 @@ def named_after(result: R, results: Results, items: Items | None = None) -> R:
     """Name an analysis of recorded results."""
     return replace(
         result,
-        model_names={name: name for name in map(_public, results.models)},
-        benchmark=_public(benchmark_of(results if items is None else items)),
+        model_names={name: name for name in map(public_name, results.models)},
+        benchmark=public_name(benchmark_of(results if items is None else items)),
         date=today(),
     )
 
@@ -84,7 +85,3 @@ def benchmark_of(questions: object) -> str:
     else:
         tasks, unnamed = questions.table["task"].unique().sort().to_list(), "unnamed results"
     return some_of([task for task in tasks if task]) or unnamed
-
-
-def _public(name: str) -> str:
-    return without_credentials(redacted(name))

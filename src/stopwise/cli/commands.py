@@ -141,7 +141,7 @@ def _report_one(
 ) -> int:
     from stopwise.formats.journal import read_journal
     from stopwise.formats.writing import export_compared
-    from stopwise.methods.result import is_comparison
+    from stopwise.methods.naming import is_comparison
     from stopwise.report.destination import MARKDOWN_ENDINGS, check_destination, write_text
     from stopwise.report.markdown import pull_request_summary
     from stopwise.report.page import write_report

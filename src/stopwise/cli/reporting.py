@@ -19,7 +19,7 @@ from stopwise.cli.signatures import options_of
 from stopwise.cli.spec import Spec, typed, working_folder
 from stopwise.data.errors import check_path, hearing_warnings, warn
 from stopwise.formats.journal import Journal
-from stopwise.methods.result import without_credentials
+from stopwise.methods.naming import without_credentials
 from stopwise.report.destination import (
     MARKDOWN_ENDINGS,
     PAGE_ENDINGS,

@@ -13,7 +13,8 @@ from typing import Any
 from stopwise.data.errors import InputError, listed
 from stopwise.data.jsonable import jsonable
 from stopwise.data.outcome import Outcome
-from stopwise.methods.result import Observation, naming_facts, without_credentials
+from stopwise.methods.naming import naming_facts, without_credentials
+from stopwise.methods.result import Observation
 from stopwise.methods.summary import Summary, Table
 
 FILE_NAME = "journal.jsonl"

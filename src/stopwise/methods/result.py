@@ -1,6 +1,5 @@
 """What every verb's result has in common."""
 
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,70 +9,8 @@ from typing import Any, Literal, TypeVar
 from stopwise.data.jsonable import jsonable
 from stopwise.data.scale import Scale
 from stopwise.methods.metric_table import ObservedMetric, metric_table
+from stopwise.methods.naming import is_comparison, naming_facts
 from stopwise.methods.summary import Summary, Table, counted, dollars
-
-# How a result names its models, its benchmark and its date.
-
-LABELS = ("Model", "Models", "New model", "Old model", "Helpers", "Benchmark", "Step", "Date")
-
-_SIDES = {"model": "new", "against": "old"}
-_MOST_NAMES = 8
-_SECRET = r"(?:key|token|secret|passw(?:or)?d|auth(?:orization)?|credentials?)"
-_ARGUMENT = re.compile(
-    rf"((?<!\S)--(?:[\w-]*[_-]|api)?{_SECRET}\s+|(?<![^\W_])(?:api)?{_SECRET}(?:=|:\s+))"
-    r"(?:(?:Bearer|Basic)\s+)?(?:\[hidden[ \w]*\]|'[^']*'|[^\s'\"]+)",
-    re.IGNORECASE,
-)
-_URL_USER = re.compile(r"(?<=://)[^/\s]*@")
-_URL_QUERY = re.compile(r"(://[^\s?#]*)[?#][^\s'\"]*")
-
-
-def without_credentials(text: str) -> str:
-    """Drop the user, password and query of each URL, and the value of an argument like a key."""
-    text = _URL_QUERY.sub(r"\1", _URL_USER.sub("", text))
-    return _ARGUMENT.sub(r"\1[hidden]", text)
-
-
-def is_comparison(values: Mapping[str, Any]) -> bool:
-    """Say whether a result, given as its fields, is about a new model minus an old one."""
-    return "margin" in values
-
-
-def is_over_phrasings(values: Mapping[str, Any]) -> bool:
-    """Say whether a result, given as its fields, averages over the wordings of each item."""
-    return "phrasings" in values
-
-
-def naming_facts(values: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Put a result's `model_names`, `benchmark`, `step` and `date` into words."""
-    names = dict(values["model_names"])
-    if not names:  # Ask and tell knows neither the models nor the clock.
-        return []
-    # In a result that tabulates any number of models, they have names and no roles.
-    if values.keys() & {"candidates", "cells", "rows"}:
-        both = [own if own == name else f"{own} ({name})" for own, name in names.items()]
-        facts = [("Models", some_of(both))]
-    else:
-        labels = {"model": "Model"}
-        if is_comparison(values):
-            labels = {"model": "New model", "against": "Old model"}
-        facts = [(label, names.pop(role)) for role, label in labels.items() if role in names]
-        names.pop("target", None)  # In generate, the model again, on the written questions.
-        if names:
-            facts.append(("Helpers", ", ".join(f"{role} {name}" for role, name in names.items())))
-    facts.append(("Benchmark", values["benchmark"] or "not recorded"))
-    if values["step"] is not None:
-        facts.append(("Step", f"{values['step']:,}"))
-    return [*facts, ("Date", values["date"] or "not recorded")]
-
-
-def some_of(names: list[str]) -> str:
-    """List the first few names, and count the rest."""
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
-
-
-# What a result promises, why it stopped, and how each is worded.
 
 Promise = Literal["certified", "one look", "model-based", "observed", "measured"]
 StopReason = Literal[
@@ -118,6 +55,7 @@ MEANS = {
     "population": "the population that these items were sampled from",
 }
 _ONE_RUN = "This is about one run, and a rerun may differ."
+_SIDES = {"model": "new", "against": "old"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,14 +13,8 @@ from stopwise.data.errors import check_path
 from stopwise.data.items import item_label
 from stopwise.formats.journal import read_journal
 from stopwise.formats.writing import compared_rows, regression_details
-from stopwise.methods.result import (
-    LABELS,
-    TONES,
-    VerbResult,
-    cost_in_words,
-    is_comparison,
-    summarise,
-)
+from stopwise.methods.naming import LABELS, is_comparison
+from stopwise.methods.result import TONES, VerbResult, cost_in_words, summarise
 from stopwise.methods.summary import Summary, Table, counted, printable
 from stopwise.report.charts import charts_of
 from stopwise.report.charts.drawing import Chart

@@ -14,7 +14,8 @@ from stopwise.data.jsonable import jsonable
 from stopwise.data.scale import Scale
 from stopwise.formats.journal import FILE_NAME, Journal, read_journal
 from stopwise.methods.metric_table import ObservedMetric, as_columns, metric_table
-from stopwise.methods.result import cost_in_words, is_comparison, is_over_phrasings, some_of
+from stopwise.methods.naming import is_comparison, is_over_phrasings, some_of
+from stopwise.methods.result import cost_in_words
 from stopwise.methods.summary import Summary, Table, counted
 
 # Several runs side by side: which of them can be compared, and in what order.

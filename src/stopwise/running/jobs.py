@@ -10,12 +10,11 @@ from stopwise.data.errors import InputError, listed
 from stopwise.data.fingerprint import fingerprint
 from stopwise.data.outcome import Outcome
 from stopwise.formats.journal import Record, outcome_from, read_journal
-from stopwise.methods.result import without_credentials
 from stopwise.methods.summary import counted
 from stopwise.running.open_call import OpenCall
 from stopwise.running.session import Session
 from stopwise.scorers.base import Scorer
-from stopwise.scorers.credentials import redacted, without_keys
+from stopwise.scorers.credentials import public_name, without_keys
 from stopwise.scorers.jobs import GIVEN_UP, Answered, Job, JobScorer, Replies, Request, Told
 from stopwise.scorers.repeated import attempt_in
 
@@ -143,9 +142,9 @@ class Jobs:
         """Name each model as its replies do, unless `names` has one that the user chose."""
         better = dict(names)
         for job in self._jobs() if self._scorers else ():
-            if names.get(job.name) == without_credentials(job.scorer.name):
+            if names.get(job.name) == public_name(job.scorer.name):
                 name = job.scorer.name_in_result(job) or job.scorer.name
-                better[job.name] = without_credentials(redacted(name))
+                better[job.name] = public_name(name)
         return better
 
     def _name(self, role: str) -> str:

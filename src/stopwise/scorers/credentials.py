@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 from stopwise.data.errors import InputError
 from stopwise.data.jsonable import jsonable
 from stopwise.data.outcome import Outcome
+from stopwise.methods.naming import without_credentials
 
 _SECRET_VARIABLE = re.compile("KEY(?!BOARD|MAP)|TOKEN(?!S|IZER)|SECRET|PASSW(OR)?D", re.IGNORECASE)
 # Shorter values are stand-ins such as "x", which would blot out ordinary words.
@@ -72,6 +73,11 @@ def redacted(text: str, *keys: str | None) -> str:
         if start := _START_OF_A_KEY.match(secret):
             text = re.sub(re.escape(start[0]) + r"[\w+/=-]*", "[hidden]", text)
     return text
+
+
+def public_name(name: str) -> str:
+    """Make the name of a model or a benchmark safe to store and to show."""
+    return without_credentials(redacted(name))
 
 
 def without_keys(outcome: Outcome) -> Outcome:

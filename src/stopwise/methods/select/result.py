@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from stopwise.data.errors import listed
-from stopwise.methods.result import MEANS, NO_SCORE, VerbResult, beyond_a_full_run, some_of
+from stopwise.methods.naming import some_of
+from stopwise.methods.result import MEANS, NO_SCORE, VerbResult, beyond_a_full_run
 from stopwise.methods.select.order import Field, Gap
 from stopwise.methods.select.race import Status
 from stopwise.methods.summary import Table

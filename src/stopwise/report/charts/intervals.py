@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from stopwise.data.items import ORIGINAL
-from stopwise.methods.result import is_comparison
+from stopwise.methods.naming import is_comparison
 from stopwise.report.charts import drawing
 from stopwise.report.charts.drawing import AMBER, BLUE, GREEN, INK, RED, SOFT, Chart, Values
 
