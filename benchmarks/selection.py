@@ -12,7 +12,7 @@ import stopwise as sw
 
 SETS = ("gsm8k", "cruxeval", "helm_lite", "openllm_v2", "mmlu_pro", "variants_prompts")
 QUANTISATIONS, UNQUANTISED = "variants_quant_triviaqa", "llama3.1-8b@full"
-MEANS = (None, "run")
+MEANS, ROUNDS = (None, "run"), (4, 2)
 FIELD, WITHIN, CALLS_EACH = 12, 0.02, 40
 
 
@@ -43,22 +43,26 @@ def successive_rejects(table, budget, rng):
     return alive[0]
 
 
-def races(folder, fields):
+def fields_of(folder, count):
     """Draw fields from the better half, with the weaker half as history; or race all prompts."""
     table, items, scores = load(folder)
     names, history = list(scores), None
     if folder.name != "variants_prompts":
         weaker, names = names[: len(names) // 2], names[len(names) // 2 :]
         history = sw.read_results(table.filter(pl.col("model").is_in(weaker)))
-    certified, guessed = {over: [] for over in MEANS}, []
-    for seed in range(4 * fields):
+    for seed in range(count):
         rng = np.random.default_rng(seed)
         drawn = rng.permutation(names)[: FIELD if history else None].tolist()
         field = {name: scores[name] for name in drawn}
-        means = np.array([row.mean() for row in field.values()])
+        yield items, field, {"history": history, "within": WITHIN, "rng": seed}, rng
+
+
+def races(folder, fields):
+    certified, guessed = {over: [] for over in MEANS}, []
+    for at, (items, field, options, rng) in enumerate(fields_of(folder, 4 * fields)):
+        means, drawn = np.array([row.mean() for row in field.values()]), list(field)
         losses = dict(zip(field, means.max() - means, strict=True))
-        options = {"history": history, "within": WITHIN, "rng": seed}
-        for over in MEANS if seed < fields else ():
+        for over in MEANS if at < fields else ():
             result = replay(items, field, over, **options)
             is_wrong = bool(result) and losses[result.chosen[0]] > WITHIN + 1e-9
             certified[over].append((result.calls, bool(result), is_wrong))
@@ -94,6 +98,18 @@ def print_races(found):
     print(f"Wrong among the proved choices: {wrong}\n")
 
 
+def in_rounds(folder, fields):
+    """Return the mean calls one at a time, and their multiple in so many rounds."""
+    results = [
+        [replay(items, field, rounds=rounds, **options) for rounds in (None, *ROUNDS)]
+        for items, field, options, _ in fields_of(folder, fields)
+    ]
+    one_by_one, *calls = np.mean([[result.calls for result in row] for row in results], axis=0)
+    proved = np.sum([[bool(result) for result in row] for row in results], axis=0)[1:]
+    cells = (f"{own / one_by_one:.1f} ({n})" for own, n in zip(calls, proved, strict=True))
+    return [folder.name, f"{one_by_one:,.0f}", *cells]
+
+
 def cheapest(folder, seeds):
     """Yield the races for the fewest bits within a point of the unquantised model."""
     _, items, scores = load(folder)
@@ -122,6 +138,8 @@ if __name__ == "__main__":
     args = parser.parse_args()
     if names := [name for name in args.sets if name != QUANTISATIONS]:
         print_races({name: races(args.data / name, args.fields) for name in names})
+        rows = [in_rounds(args.data / name, args.fields) for name in names]
+        print_table(["Set", "One at a time", *(f"In {count} rounds" for count in ROUNDS)], rows)
     if QUANTISATIONS in args.sets:
         columns = ["Over", "Seed", "Verdict", "Bits", "True loss", "Calls", "÷ full run"]
         print_table(columns, list(cheapest(args.data / QUANTISATIONS, 1)))
