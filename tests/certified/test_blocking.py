@@ -212,6 +212,48 @@ def test_a_task_whose_collapse_could_not_be_blocked_is_refused(new):
     compare(task_margin={"large": 0.1})
 
 
+@pytest.mark.parametrize("new", [{}, {"model": [0] * 12 + [1] * 88}], ids=["live", "recorded"])
+def test_a_task_must_show_its_collapse_alone_and_against_the_real_baseline(new):
+    with pytest.raises(sw.InputError, match="every item of the task 'small' wrong"):
+        sw.Compare(
+            in_two_tasks(12), recorded=new | {"against": [1, 0] * 6 + [1] * 88}, task_margin=0.1,
+            block_on="regression",
+        )  # fmt: skip
+
+
+def test_the_tasks_share_the_budget_that_must_show_a_collapse():
+    items = [sw.Item(str(n), task=f"t{n % 10}") for n in range(50)]
+    compare = partial(sw.Compare, items, task_margin=0.1, block_on="regression")
+    with pytest.raises(sw.InputError, match=r"task 't0' wrong.*higher --budget"):
+        compare()
+    compare(budget=400)
+
+
+@pytest.mark.parametrize(("right", "margin"), [(1, 0.1), (0, 0)])
+def test_a_task_that_cannot_lose_more_than_its_margin_is_no_reason_to_refuse(right, margin):
+    scores = [1] * right + [0] * (10 - right) + [1] * 90
+    run = sw.Compare(
+        in_two_tasks(10), recorded={"model": scores, "against": scores}, task_margin=margin,
+        block_on="regression",
+    )  # fmt: skip
+    assert run.result().verdict == "not_blocked"
+
+
+def test_a_task_that_collapsed_beside_a_weak_live_model_is_not_let_through():
+    def new(item):
+        return item.task == "large"
+
+    def old(item):
+        return item.task == "large" or int(item.id) % 4 == 0
+
+    compare = partial(sw.compare, items=in_two_tasks(8), task_margin=0.1, block_on="regression")
+    results = [compare(new, old, rng=seed) for seed in range(8)]
+    assert not any(results)
+    undecided = next(result for result in results if result.verdict == "undecided")
+    assert "every item of the task 'small' wrong would have given" in undecided.warnings[-1]
+    assert all(compare(old, old, rng=seed) for seed in range(8))
+
+
 def test_a_guard_that_could_not_block_is_refused():
     gate = partial(sw.Gate, threshold=0, guards=["refused<=0.5"], block_on="regression")
     with pytest.raises(sw.InputError, match=r"breaks the guard refused<=0\.5 in every call"):
@@ -223,7 +265,7 @@ def test_futility_does_not_let_a_collapsed_task_through():
     old = [1] * 100
     for seed in range(20):
         run = sw.Compare(
-            in_two_tasks(10), recorded={"against": old}, task_margin=0.1, block_on="regression",
+            in_two_tasks(12), recorded={"against": old}, task_margin=0.1, block_on="regression",
             rng=seed,
         )  # fmt: skip
         while draw := run.ask():
@@ -236,7 +278,7 @@ def test_an_app_that_gets_everything_wrong_is_not_let_through_beside_a_weak_live
     results = [compare(lambda _: 0, app(0.4, seed), rng=seed) for seed in range(10)]
     assert not any(results)
     undecided = next(result for result in results if result.verdict == "undecided")
-    assert "got every item wrong" in undecided.warnings[-1]
+    assert "an app that gets every item wrong would have given the same" in undecided.warnings[-1]
     assert compare(lambda _: 0, lambda _: 0, rng=0).verdict == "not_blocked"
 
 
@@ -288,3 +330,12 @@ def test_too_few_positives_to_block_a_model_that_finds_none_are_refused():
     with pytest.raises(sw.InputError, match="never answers 'spam'"):
         gate()
     assert gate(budget=600).verdict == gate(over="run").verdict == "fail"
+
+
+def test_a_model_that_finds_no_positive_is_not_let_through_when_few_were_drawn():
+    items = [sw.Item(str(n), answer="spam" if n < 12 else "ham") for n in range(200)]
+    gate = partial(
+        sw.gate, lambda item: sw.Outcome(metrics={"label": "ham"}), items, metric="f1",
+        positive="spam", threshold=0.7, block_on="regression",
+    )  # fmt: skip
+    assert {gate(rng=seed).verdict for seed in range(10)} == {"fail", "undecided"}

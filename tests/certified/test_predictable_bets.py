@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from support.contracts import wealth_against
 
 import stopwise as sw
 from stopwise.stats.betting import ConfidenceSequence
@@ -92,6 +93,29 @@ def test_a_recorded_score_does_not_change_its_own_bet():
     _, others = told(sw.Compare(items, recorded={"against": old}, rng=0), lambda _: 1)
     assert np.allclose(others[:4], bets[:4])
     assert not np.allclose(others[4], bets[4])
+
+
+def test_a_recorded_call_that_failed_does_not_change_earlier_bets():
+    items, old = [sw.Item(str(n)) for n in range(20)], [n % 2 for n in range(20)]
+    asked, bets = told(sw.Compare(items, recorded={"against": old}, budget=20, rng=0), lambda _: 1)
+    old[int(asked[6].id)] = sw.Outcome(failure="error")
+    again = sw.Compare(items, recorded={"against": old}, budget=20, rng=0)
+    assert np.allclose(told(again, lambda _: 1)[1][:7], bets[:7])
+
+
+def test_the_sizes_of_the_clusters_do_not_set_a_tests_first_bet():
+    def wealth(size):
+        items = [
+            sw.Item(f"{passage}-{n}", fields={"passage": passage})
+            for passage in range(12)
+            for n in range(size)
+        ]
+        gate = sw.Gate(items, threshold=0.5, cluster="passage", budget=len(items), rng=0)
+        for _ in range(size):
+            gate.tell(gate.ask(), 1)
+        return wealth_against(gate.certified_means()[0].sequence, 0.5)
+
+    assert wealth(2) == pytest.approx(wealth(40))
 
 
 def test_over_a_population_a_label_does_not_change_its_own_bet():

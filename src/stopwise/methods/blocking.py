@@ -1,12 +1,12 @@
 """What a gate or a comparison blocks: anything but a proved pass, or only a proved loss."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple, get_args
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from stopwise.data.arrays import Floats
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.errors import InputError, check_choice, warn
 from stopwise.data.options import BlockOn
 from stopwise.data.population import Population
@@ -14,6 +14,7 @@ from stopwise.data.scale import Scale
 from stopwise.methods.result import StopReason
 from stopwise.stats.beliefs.forecast import Forecast
 from stopwise.stats.bets import PARAMETERS
+from stopwise.stats.betting import TOLERANCE
 from stopwise.stats.certified.designs import Frame
 from stopwise.stats.certified.goals import Limit
 from stopwise.stats.certified.mean import CertifiedMean, Goal, ScoreRange
@@ -34,25 +35,52 @@ def blocks_only_losses(block_on: BlockOn) -> bool:
     return block_on == "regression"
 
 
-def let_through(stop_reason: StopReason, *, hides_a_loss: bool) -> dict[str, str]:
-    """Give the fields of a result that proves nothing, where only a proved loss is blocked.
-
-    A run that was cut short has not had its chance to prove one. Failed calls count at their best
-    in a proof, so a run in which they may hide one is not let through either.
-    """
-    if stop_reason not in _ENDS:
-        return {}
-    return {"stop_reason": "failures"} if hides_a_loss else {"verdict": NOT_BLOCKED}
-
-
 class Collapse(NamedTuple):
-    """The `scores` that a broken app would give one mean, and the limit that should stop it."""
+    """The `scores` that a broken app would give one mean, and the limit that should stop it.
 
+    Attributes
+    ----------
+    words
+        What that app does.
+    positions, guard
+        The items of the task, or the number of the guard, if the mean is a task's or a guard's.
+    """
+
+    words: str
     limit: Limit
     frame: Frame
     population: Population
     scores: Floats
+    positions: Indices | None = None
+    guard: int | None = None
     mean_of: Callable[[Sampling, Callable[[], Forecast], Goal], CertifiedMean] = CertifiedMean
+
+    @property
+    def misses_the_limit(self) -> bool:
+        floors = np.minimum(self.frame.floors, self.scores)
+        return bool(self.frame.weights @ floors < self.limit.goal.pivot - TOLERANCE)
+
+
+def let_through(
+    fields: Mapping[str, Any], *, hides_a_loss: bool, collapse: Collapse | None
+) -> dict[str, Any]:
+    """Change the `fields` of a result that proves nothing, where only a proved loss is blocked.
+
+    A run that was cut short has not had its chance to prove one. Failed calls count at their best
+    in a proof, so a run in which they may hide one is not let through either. Nor is a run whose
+    every score fits a `collapse`: unlucky draws or a weak old model can leave that unproved.
+    """
+    if fields["stop_reason"] not in _ENDS:
+        return {}
+    if hides_a_loss:
+        return {"stop_reason": "failures"}
+    if collapse is None:
+        return {"verdict": NOT_BLOCKED}
+    warning = (
+        f"This run is not let through, since an app that {collapse.words} would have given the "
+        "same scores. They are too few to prove that loss."
+    )
+    return {"warnings": (*fields["warnings"], warning)}
 
 
 def shows_a_collapse(mean: CertifiedMean, scores: Floats, pivot: float, draws: int) -> bool:
@@ -66,15 +94,15 @@ def shows_a_collapse(mean: CertifiedMean, scores: Floats, pivot: float, draws: i
 
 
 def nothing_to_block_on(
-    source: str, collapse: str, *, can_ask_again: bool, is_of_a_task: bool
+    source: str, collapse: str, *, is_short_of_calls: bool, is_of_a_task: bool
 ) -> InputError:
-    remedy = "Give a higher --budget" if can_ask_again else "Add items"
+    remedy = "Give a higher --budget" if is_short_of_calls else "Add items"
     for_a_task = " Or give that task no limit, or merge it with another." if is_of_a_task else ""
     return InputError(
-        f"{source}: --block-on regression could let through even an app that {collapse}. "
-        "A proof of that loss needs more independent scores than this run's items, "
-        f"clusters, weights and budget give. {remedy}, or judge one full run exactly: --over run, "
-        f"with no --budget.{for_a_task}"
+        f"{source}: --block-on regression could not prove the loss even of an app that {collapse}. "
+        "That takes more independent scores than this run's items, clusters, weights and budget "
+        f"give. {remedy}, or judge one full run exactly: --over run, with no --budget or "
+        f"--cluster.{for_a_task}"
     )
 
 

@@ -13,7 +13,6 @@ from stopwise.data.options import BlockOn, Over
 from stopwise.data.results import Results
 from stopwise.methods.blocking import (
     blocks_only_losses,
-    let_through,
     warn_if_threshold_is_out_of_reach,
 )
 from stopwise.methods.labels import LabelledModel, Labels, RatioOfLabels
@@ -213,8 +212,7 @@ class Gate(VerdictProcedure[GateResult]):
         fields["verdict"] = decision.standing
         is_measured = ratio is None or ratio.is_defined
         if self._blocks_only_losses and decision.standing == "undecided" and is_measured:
-            hides_a_loss = self._is_mostly_unmeasured or decision.fails_at_worst
-            fields |= let_through(fields["stop_reason"], hides_a_loss=hides_a_loss)
+            fields |= self._let_through(fields)
         return GateResult(
             **fields,
             method="default",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stopwise.data.arrays import Floats
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.errors import warn
 from stopwise.data.items import Item
 from stopwise.data.outcome import UNCERTAINTY, Outcome
@@ -16,6 +16,7 @@ from stopwise.data.pool import Pool
 from stopwise.methods.procedure import Draw
 from stopwise.stats.beliefs.forecast import Forecast, Forecaster
 from stopwise.stats.beliefs.prior import Prior
+from stopwise.stats.betting import TOLERANCE
 from stopwise.stats.certified.designs import Frame
 from stopwise.stats.certified.mean import CertifiedMean, Goal, ScoreRange
 from stopwise.stats.certified.sampling import Sampling
@@ -59,14 +60,13 @@ class Subject(ABC):
         """Return what bets on the scores."""
         return CertifiedMean(sampling, forecast, goal)
 
-    @property
-    def unharmed(self) -> float:
-        """The score of an item that a broken app is taken to spare."""
-        return 1.0
-
     def collapse(self) -> tuple[str, Floats]:
         """Say what a wholly broken app does, and give its scores."""
         return "gets every item wrong", self.frame.floors
+
+    def fits_a_collapse(self, positions: Indices, scores: Floats, pivot: float) -> bool:
+        """Say whether an app that misses `pivot` in that way might have given these scores."""
+        return not (scores > self.collapse()[1][positions] + TOLERANCE).any()
 
     def checked(self, item: Item, outcome: Outcome) -> Outcome:
         """Return the outcome as it is to be kept, or refuse one that cannot be used."""

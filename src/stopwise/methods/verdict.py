@@ -11,7 +11,7 @@ from stopwise.data.arrays import Floats
 from stopwise.data.errors import InputError, listed, warn
 from stopwise.data.items import Item
 from stopwise.data.outcome import Outcome
-from stopwise.methods.blocking import Collapse, nothing_to_block_on, shows_a_collapse
+from stopwise.methods.blocking import Collapse, let_through, nothing_to_block_on, shows_a_collapse
 from stopwise.methods.certified import CertifiedProcedure
 from stopwise.methods.guards import GuardedCalls, parse_guards, warn_if_out_of_reach
 from stopwise.methods.procedure import Draw, R_co
@@ -41,6 +41,7 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
     _may_be_futile = True
     _decision: Decision
     _blocks_only_losses = False
+    _collapses: Sequence[Collapse] = ()
     _guarded: GuardedCalls | None = None
 
     def _decision_on(
@@ -72,35 +73,42 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
         self._use(decision.means)
         return decision
 
+    # Where only a proved loss is blocked, a wholly broken app must not get through.
+
     def _check_collapses_are_blocked(self, limits: Limits) -> None:
         """Refuse a run that is too small to block. A limit that no score can miss needs none."""
-        for words, own, *others in self._collapses(limits):
-            can_be_missed = own.frame.weights @ own.frame.floors < own.limit.goal.pivot
-            if can_be_missed and not any(self._blocks(one, limits) for one in (own, *others)):
+        self._collapses = [one for one in self._each_collapse(limits) if one.misses_the_limit]
+        for collapse in self._collapses:
+            if not self._blocks(collapse, limits):
+                is_cut_short = self._draws_for(collapse) < collapse.frame.size
                 raise nothing_to_block_on(
-                    self.pool.items.source, words,
-                    can_ask_again=self._over == "reruns", is_of_a_task=bool(others),
+                    self.pool.items.source, collapse.words,
+                    is_short_of_calls=self._over == "reruns" or is_cut_short,
+                    is_of_a_task=collapse.positions is not None,
                 )  # fmt: skip
 
-    def _collapses(self, limits: Limits) -> Iterator[tuple[str, Collapse, *tuple[Collapse, ...]]]:
-        """Yield an app's worst against each limit: in words, and as each mean would see it."""
+    def _each_collapse(self, limits: Limits) -> Iterator[Collapse]:
         frame, population = self._subject.frame, self._population
         words, worst = self._subject.collapse()
-        overall = Collapse(limits.overall, frame, population, worst, self._subject.mean)
-        yield words, overall
+        yield Collapse(words, limits.overall, frame, population, worst, mean_of=self._subject.mean)
         for task, limit in enumerate(limits.tasks):
             if limit:
-                is_in = self.pool.tasks == task
-                at = np.flatnonzero(is_in)
-                yield (
-                    f"gets every item of the task {self.pool.items.tasks[task]!r} wrong",
-                    Collapse(limit, frame.part(at), population.part(at), worst[at]),
-                    overall._replace(scores=np.where(is_in, worst, self._subject.unharmed)),
-                )
-        plain, guards = Frame.of_scores(frame.weights), self._guarded
-        for guard, limit in zip(guards.guards if guards else (), limits.guards, strict=True):
+                at = np.flatnonzero(self.pool.tasks == task)
+                words = f"gets every item of the task {self.pool.items.tasks[task]!r} wrong"
+                yield Collapse(words, limit, frame.part(at), population.part(at), worst[at], at)
+        plain = Frame.of_scores(frame.weights)
+        guards = self._guarded.guards if self._guarded else ()
+        for number, (guard, limit) in enumerate(zip(guards, limits.guards, strict=True)):
             words = f"breaks the guard {guard} in every call"
-            yield words, Collapse(limit, plain, population, plain.floors)
+            yield Collapse(words, limit, plain, population, plain.floors, guard=number)
+
+    def _draws_for(self, collapse: Collapse) -> int:
+        """Share out the budget. A task can count on its part of the items, or of the tasks."""
+        draws = (self.draw_budget or 0) // self.step_cost + len(self._known)
+        if collapse.positions is None:
+            return draws
+        by_size = draws * len(collapse.positions) // len(self.pool)
+        return max(by_size, draws // len(self.pool.items.tasks))
 
     def _blocks(self, collapse: Collapse, limits: Limits) -> bool:
         """Try the ordinary bets with a forecast that never learns, which errs toward refusing.
@@ -108,14 +116,37 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
         The seed is fixed, so that the same command is always refused or never.
         """
         frame, goal = collapse.frame, collapse.limit.goal
+        frame = frame._replace(floors=np.minimum(frame.floors, collapse.scores))
         sampling = sampling_for(
             self._over, frame, collapse.population, 1 - self._confidence, Randomness(0),
             population_via_run=bool(self._known),
         )  # fmt: skip
         flat = Forecast(*np.full((2, frame.size), [[0.5], [goal.unit / 4]]))
-        draws = (self.draw_budget or 0) // self.step_cost + len(self._known)
         mean = collapse.mean_of(sampling, lambda: flat, goal)
-        return shows_a_collapse(mean, collapse.scores, goal.pivot, draws)
+        return shows_a_collapse(mean, collapse.scores, goal.pivot, self._draws_for(collapse))
+
+    def _possible_collapse(self) -> Collapse | None:
+        """Return a collapse that would have given every score so far, as any does before one."""
+        scores = np.array(self._scores)
+        positions = np.array([at for at, _ in self._taken[: len(scores)]], dtype=np.intp)
+
+        def fits(collapse: Collapse) -> bool:
+            if collapse.guard is not None:
+                evidence = self._means.guards.means[collapse.guard].evidence
+                return not any(value.least for _, _, value in evidence)
+            own = positions if collapse.positions is None else collapse.positions
+            is_in = np.isin(positions, own)
+            pivot = collapse.limit.goal.pivot
+            return self._subject.fits_a_collapse(positions[is_in], scores[is_in], pivot)
+
+        return next(filter(fits, self._collapses), None)
+
+    def _fails_at_worst(self) -> bool:
+        return self._decision.fails_at_worst
+
+    def _let_through(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        hides_a_loss = self._is_mostly_unmeasured or self._fails_at_worst()
+        return let_through(fields, hides_a_loss=hides_a_loss, collapse=self._possible_collapse())
 
     def _chance_of_an_answer(self) -> float:
         # The default budget completes a run, whose mean is then known.
@@ -124,7 +155,9 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
         fewest = _SCORES_TO_LET_THROUGH if self._blocks_only_losses else _SCORES_TO_FORECAST
         if len(self._steps) < fewest:
             return 1.0
-        if self._blocks_only_losses and self._decision.may_hide_a_loss:
+        if self._blocks_only_losses and (
+            self._decision.may_hide_a_loss or self._possible_collapse()
+        ):
             return 1.0  # To stop would let the app through.
         calls_a_score = max(self._paid_applied / max(len(self._steps), 1), 1)
         draws = (self.budget - self._paid_applied) / calls_a_score

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stopwise.data.arrays import Floats
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.errors import InputError, check_choice
 from stopwise.data.items import Item, item_label
 from stopwise.data.outcome import Outcome, as_outcome, counted_score
@@ -18,6 +18,7 @@ from stopwise.methods.procedure import Draw
 from stopwise.methods.subject import Subject
 from stopwise.stats.beliefs.forecast import Forecast, Forecaster
 from stopwise.stats.beliefs.prior import Prior
+from stopwise.stats.betting import TOLERANCE
 from stopwise.stats.certified.decision import TaskAverages
 from stopwise.stats.certified.designs import Frame
 from stopwise.stats.certified.mean import ScoreRange
@@ -199,14 +200,21 @@ class Pair(Subject):
             forecasters[self.live[0]].consult(scores)
         return forecasters
 
-    @property
-    def unharmed(self) -> float:
-        return EQUAL
-
     def collapse(self) -> tuple[str, Floats]:
-        words, scores = super().collapse()
-        # Where both sides' scores are known, it is the greatest loss that any could show.
-        return words, scores if self.live else np.zeros_like(scores)
+        """Take the old model to be right wherever its score is not known."""
+        words, _ = super().collapse()
+        old = self._fixed.get(OLD, np.ones(len(self._pool)))
+        return words, difference(np.zeros_like(old), np.nan_to_num(old, nan=1))
+
+    def fits_a_collapse(self, positions: Indices, scores: Floats, pivot: float) -> bool:
+        if OLD in self._fixed:
+            return super().fits_a_collapse(positions, scores, pivot)
+        # Items that a live old model gets wrong too are no loss.
+        if (known := scores[~np.isnan(scores)]).size and known.mean() >= pivot - TOLERANCE:
+            return False
+        items, to_unit = self._pool.items, self._pool.scale.to_unit
+        news = (new.score for at in positions.tolist() for new, _ in self.outcomes[items[at]])
+        return not any(score is not None and to_unit(score) > 0 for score in news)
 
     def _complete(self, item: Item) -> tuple[Outcome, Outcome]:
         sides, self._half_pair = self._recorded.on(item) | self._half_pair, {}

@@ -17,7 +17,6 @@ from stopwise.data.results import Results
 from stopwise.methods.blocking import (
     Collapse,
     blocks_only_losses,
-    let_through,
     warn_if_margin_is_out_of_reach,
 )
 from stopwise.methods.compare.pair import EQUAL, NEW, OLD, Pair, Recorded, RecordedSides, difference
@@ -82,10 +81,6 @@ _VERDICTS: dict[Standing, CompareVerdict] = {
     "fail": "worse",
     "undecided": "undecided",
 }
-_ALL_WRONG = (
-    "The new model got every item wrong, so it is not let through. The old one got too few right "
-    "to prove that loss on these items."
-)
 
 
 class Compare(VerdictProcedure[CompareResult]):
@@ -171,11 +166,7 @@ class Compare(VerdictProcedure[CompareResult]):
             verdict = "better"
         fields["verdict"] = verdict
         if self._blocks_only_losses and verdict == "undecided":
-            hides_a_loss = self._is_mostly_unmeasured or self._fails_at_worst()
-            if hides_a_loss or not self._is_behind_and_all_wrong(overall):
-                fields |= let_through(fields["stop_reason"], hides_a_loss=hides_a_loss)
-            elif self.done:
-                fields["warnings"] += (_ALL_WRONG,)
+            fields |= self._let_through(fields)
         rows, sides, notes = self._by_task(tasks, fields["promise"], fields["estimate"])
         fields["warnings"] += (*notes, *self._recorded.warnings(self.pool, self._failure_score))
         return CompareResult(
@@ -244,15 +235,13 @@ class Compare(VerdictProcedure[CompareResult]):
         population = None if self._over == "run" else collapse.population
         return self._look(limits)(frame, population, collapse.limit).standing == "fail"
 
-    def _is_behind_and_all_wrong(self, overall: Finding) -> bool:
-        """Whether the new model collapsed, which a weak old one can leave short of a proof."""
-        scores = (new.score for pairs in self._subject.outcomes.values() for new, _ in pairs)
-        is_all_wrong = all(score is None or self.scale.to_unit(score) == 0 for score in scores)
-        return is_all_wrong and overall.estimate < self._decision.limits.overall.goal.pivot
+    def _possible_collapse(self) -> Collapse | None:
+        # Two recordings leave nothing to chance: `_blocks` has proved each collapse on them.
+        return super()._possible_collapse() if self._live else None
 
     def _fails_at_worst(self) -> bool:
         if self._live:
-            return self._decision.fails_at_worst
+            return super()._fails_at_worst()
         frames = (self._subject.frame, *self._guard_frames)
         frame, *guard_frames = (own._replace(ceilings=own.floors) for own in frames)
         overall, tasks, guards = self._one_look(frame, guard_frames)

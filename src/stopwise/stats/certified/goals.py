@@ -62,8 +62,8 @@ class PastPivot(Goal):
             raise InputError(
                 "The threshold or margin is lost in so wide a score range. Narrow the range."
             )
-        widest, items = PARAMETERS.widest_gap, design.frame.size
-        smaller_gaps = max(2, math.ceil(math.log2(widest * math.sqrt(items) / 0.7)))
+        widest, units = PARAMETERS.widest_gap, design.units
+        smaller_gaps = max(2, math.ceil(math.log2(widest * math.sqrt(units) / 0.7)))
         gaps = unit * widest / 2.0 ** np.arange(smaller_gaps + 1)
         bets: list[Bets] = [MixtureBets(gaps), MixtureBets(gaps)]
         if self.seeks_a_loss:

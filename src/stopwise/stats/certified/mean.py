@@ -41,6 +41,8 @@ class Ledger:
         Those sums, with failed calls at their least, their most and their guess.
     unseen_weight
         The weight of the other items.
+    narrowest
+        The range of an item's score, where no recorded call on it has failed.
     """
 
     def __init__(self, frame: Frame) -> None:
@@ -50,6 +52,7 @@ class Ledger:
         self._left = len(frame.weights)
         self.settled = ScoreRange(0.0, 0.0, 0.0)
         self.unseen_weight = 1.0
+        self.narrowest = float((frame.ceilings - frame.floors).min())
 
     def enter(self, position: int, score: ScoreRange) -> None:
         weight = float(self._frame.weights[position])
@@ -321,10 +324,19 @@ class CertifiedMean:
         self._sum_of_ends += self._ledger.ends_of(position)
         return plan
 
+    def _span(self, record: DrawRecord) -> float:
+        """Return how far apart the least and the most are that the unsettled items can add."""
+        if record.stake is None:
+            least, most, _ = self._ledger.unseen
+            return most - least
+        # A recorded side's failed calls widen that, and a population's may not be seen ahead.
+        return self._ledger.narrowest
+
     def _usual_ends(self, record: DrawRecord) -> float:
         """Guess the sum of the least and the most that the unsettled items can add."""
         if record.stake is None:
-            return self._ledger.unseen.least + self._ledger.unseen.most
+            least, most, _ = self._ledger.unseen
+            return least + most
         # A recorded side's scores set those ends, and a population's may not be seen ahead.
         return self._sum_of_ends / (self.observed + 1)
 
@@ -342,8 +354,7 @@ class CertifiedMean:
         The bets see only an `Outlook`, which is made without the score. The lower end's signal
         takes failed calls at their least, and the upper end's at their most.
         """
-        # What the scores that count exactly add to the mean, and what the other items can add.
-        settled, reach = self._ledger.settled, self._ledger.unseen
+        settled = self._ledger.settled
         estimate = self._signals / self._weight if self._weight else settled.guess + record.expected
         record = self.design.centred(record, estimate)
         forecast_variance = max(record.variance, 1e-24)
@@ -385,7 +396,7 @@ class CertifiedMean:
         guess = record.forecast + (estimate - exact - record.expected) / record.importance_weight
         guess = min(max(guess, score.least), score.most)
         signal = record.signal(exact, guess)
-        weight = stake * max(reach.most - reach.least, 1e-12) ** -2
+        weight = stake * max(self._span(record), 1e-12) ** -2
         self._scatter += weight * (signal - estimate) ** 2
         self._forecast_scatter += weight * forecast_variance
         self._stakes += stake
