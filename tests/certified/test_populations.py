@@ -61,6 +61,14 @@ def test_what_looks_clustered(item, clustered):
     assert bool(find_grouping(sw.Items(map(item, range(100))))) == clustered
 
 
+def test_clusters_of_which_one_outweighs_the_rest_are_not_taken_unasked():
+    items = [sw.Item(str(n), fields={"repo": max(n // 25, 9)}) for n in range(500)]
+    with pytest.raises(sw.InputError, match=r"11 values of 'repo', of which one has 50%.*none"):
+        sw.Gate(items, threshold=0.6, over="population")
+    with pytest.warns(sw.StopwiseWarning, match="On 2 independent items, a pass is out of reach"):
+        sw.Gate(items, threshold=0.6, cluster="repo")
+
+
 def test_a_cluster_column_must_exist_and_keep_within_weighted_tasks():
     with pytest.raises(sw.InputError, match=r"no value of 'story'.*'passage'"):
         sw.Gate(PASSAGES, threshold=0.5, cluster="story")

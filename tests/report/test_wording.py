@@ -70,7 +70,7 @@ def test_the_forecast_of_too_few_items_states_its_assumption_and_is_said_once(ru
     run("record", "items.jsonl", "--model", LAUNCHED, "--run", "base")
     models = ("--model", "batch", "--against", "replay:base")
     _, _, err = run("compare", "items.jsonl", *models, "--margin", "0.02", "--run", "r")
-    assert "before the first call: 100 items are probably too few" in err
+    assert "before the first call: 100 independent items are probably too few" in err
     assert "assumes two equally good models, whose scores differ by chance on 5%" in err
     assert "too few" not in run("tell", "r", "--give-up")[2] + run("ask", "r")[2]
 

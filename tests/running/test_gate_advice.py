@@ -50,11 +50,27 @@ def test_items_that_cannot_prove_a_margin_are_not_offered_again(unchanged, capsy
     assert main([*unchanged, "--margin", "0.005", "--run", "short", *flags]) == 3
     said, command = advised(capsys)
     assert command is None
-    assert "on these items would not settle it" in said
+    assert "on these items are unlikely to settle it" in said
     assert main(["resume", "short", "--budget", "150"]) == 3
     assert "every item was asked" in capsys.readouterr().out
     margin = re.search(r"items, or --margin ([\d.]*\d)", said)[1]
     assert main([*unchanged, "--margin", margin]) == 0
+
+
+def test_no_limit_is_said_to_pass_by_counting_clustered_items_as_independent(
+    tmp_path, monkeypatch, capsys
+):
+    command = gate_on(tmp_path, monkeypatch, 0, "--threshold", "0.8", "--seed", "1")
+    (tmp_path / "items.csv").write_text(
+        "id,repo\n" + "".join(f"q{n},{n // 30}\n" for n in range(300))
+    )
+    assert main([*command, "--cluster", "repo"]) == 3
+    assert "should pass" not in capsys.readouterr().err
+
+
+def test_files_from_a_pattern_are_to_be_given_as_their_folder(tmp_path, monkeypatch, capsys):
+    assert main([*gate_on(tmp_path, monkeypatch, 9, "--threshold", "0.8"), "more.csv"]) == 2
+    assert "Give several files as their folder" in capsys.readouterr().err
 
 
 def gate_on(tmp_path, monkeypatch, items, *flags):

@@ -144,7 +144,7 @@ def unchanged_app():
 
 
 def test_no_higher_budget_is_advised_when_nothing_is_left_to_ask(cli, unchanged_app):
-    assert "on these items would not settle it" in cli(*unchanged_app, "--budget", 15).err
+    assert "on these items are unlikely to settle it" in cli(*unchanged_app, "--budget", 15).err
     ran = cli("resume", "run", "--budget", 30)
     assert ran.status == 3
     assert "stopwise resume" not in ran.err

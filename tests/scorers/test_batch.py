@@ -239,6 +239,14 @@ def test_no_launch_starts_that_would_pass_the_cap(cli, certify):
     assert is_as_by_function(pasted(cli, ran.err), rounds=1)
 
 
+def test_under_a_cap_only_ten_ids_are_launched_until_one_reports_its_cost(cli, certify):
+    plan({"usage": {}}, {"usage": {}})
+    assert "cannot be kept" in certify(LAUNCHED, "--max-cost", 100, rounds=1, budget=50).err
+    assert "cannot be kept" in cli("resume", "my run").err
+    assert cli("resume", "my run").status == 0
+    assert list(map(len, lines("launches.jsonl"))) == [10, 10, 10, 20]
+
+
 def test_each_side_and_candidate_has_its_own_launches(cli):
     models = ("--model", LAUNCHED, "--against", f"{LAUNCHED} old")
     result = json.loads(cli("compare", write_items(), *models, "--seed", 0, "--json").out)

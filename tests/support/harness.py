@@ -41,7 +41,8 @@ def main(ids_file, out, model="new"):
         if name in trouble.get("skip", ()):
             continue
         errs = trouble.get("errors") == "all" or name in trouble.get("errors", ())
-        row = {"model": trouble.get("model", model), "item": name, "cost": COST, "tokens": 10}
+        row = {"model": trouble.get("model", model), "item": name}
+        row |= trouble.get("usage", {"cost": COST, "tokens": 10})
         append(results, row | {"score": None if errs else score(name, model)})
         append(Path("paid.jsonl"), name)
     sys.exit(trouble.get("status", 0))

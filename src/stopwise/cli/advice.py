@@ -109,7 +109,7 @@ def _for_more_calls(
 ) -> Iterator[str]:
     budget, is_futile = budget_to_go_on(result, journal.budget), result.stop_reason == "futility"
     if budget is None:
-        yield "Going by the scores so far, more calls on these items would not settle it."
+        yield "Going by the scores so far, more calls on these items are unlikely to settle it."
         yield _for_a_new_run(result, spec)
     elif is_futile and getattr(result, "over", None) == "population":
         command = resume_command(spec, journal, folder, budget=budget)

@@ -9,12 +9,18 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from cyclopts import CoercionError, CycloptsError, MissingArgumentError, UnknownOptionError
+from cyclopts import (
+    CoercionError,
+    CycloptsError,
+    MissingArgumentError,
+    UnknownOptionError,
+    UnusedCliTokensError,
+)
 
 from stopwise.cli.app import run_command
 from stopwise.cli.exit_status import Status
 from stopwise.cli.output import note
-from stopwise.data.errors import StopwiseError, StopwiseWarning
+from stopwise.data.errors import StopwiseError, StopwiseWarning, listed
 
 _SIGNALS = 128
 """The shell gives a signal this status plus its number."""
@@ -93,6 +99,9 @@ def _about_usage(error: CycloptsError) -> str:
             return _FLAGS_OF_OTHER_VERBS[mistake]
     if isinstance(error, CoercionError) and error.token and error.token.value.endswith("%"):
         return f"{said} Write a plain number, such as 0.7 for 70%."
+    if isinstance(error, UnusedCliTokensError):
+        said = f"{listed(error.unused_tokens or ())} came after all that the command takes."
+        said += " Give several files as their folder, and put a value with spaces in quotes."
     if isinstance(error, MissingArgumentError) and error.keyword is None:
         # Cyclopts words a parameter that was left out as if it had been typed without a value.
         said = said.replace("requires an argument", "is missing")

@@ -34,6 +34,8 @@ _PASSAGE_LENGTH = 200
 _QUOTED_LENGTH = 60
 _SHARE_WITH_AN_INSTRUCTION = 0.9
 _FEWEST_CLUSTERS = 10
+_LARGEST_SHARE = 0.2
+"""Of the items in one cluster. With more, they count for under five independent scores."""
 _LEAST_SIZE = 1.25
 """Of the average item's group. It bounds the factor by which clusters can raise a variance."""
 
@@ -41,8 +43,8 @@ _LEAST_SIZE = 1.25
 class Grouping(NamedTuple):
     """Items that share the `values` of a column, or with no `column`, their opening words.
 
-    It `is_clear` if the column names or holds a source, for every item, and has enough values to
-    stand for a population.
+    It `is_clear` if the column names or holds a source, for every item, and has enough values of
+    like sizes to stand for a population.
     """
 
     column: str | None
@@ -58,7 +60,9 @@ class Grouping(NamedTuple):
                 f"The {items:,} questions have only {groups:,} different beginnings ({count:,} "
                 f"share {opening[:_QUOTED_LENGTH] + '...'!r})"
             )
-        return f"The {items:,} items share {groups:,} values of {self.column!r}"
+        largest = _largest_share(self.values)
+        uneven = f", of which one has {largest:.0%} of them" if largest > _LARGEST_SHARE else ""
+        return f"The {items:,} items share {groups:,} values of {self.column!r}{uneven}"
 
     @property
     def remedy(self) -> str:
@@ -93,7 +97,8 @@ def find_grouping(items: Items, ignored: frozenset[str] = frozenset()) -> Groupi
         is_source = bool(_SHARED_SOURCE.fullmatch(column))
         if _look_clustered(values, items, is_source=is_source):
             is_clear = (is_source or _are_long(values)) and len({*values}) >= _FEWEST_CLUSTERS
-            found.append((not is_source, Grouping(column, values, is_clear and all(values))))
+            is_clear = is_clear and all(values) and _largest_share(values) <= _LARGEST_SHARE
+            found.append((not is_source, Grouping(column, values, is_clear)))
     if not found:
         openings = _openings(items)
         is_shared = _look_clustered(openings, items, is_source=False)
@@ -102,6 +107,10 @@ def find_grouping(items: Items, ignored: frozenset[str] = frozenset()) -> Groupi
     groupings = [g for is_guess, g in found if g.is_clear or not is_guess] or [g for _, g in found]
     widest = min(groupings, key=lambda grouping: len({*grouping.values}))
     return widest._replace(is_clear=widest.is_clear and all(map(widest.contains, groupings)))
+
+
+def _largest_share(values: Sequence[str]) -> float:
+    return max(Counter(filter(None, values)).values()) / len(values)
 
 
 def _openings(items: Items) -> list[str]:
@@ -207,6 +216,10 @@ class Population(NamedTuple):
         heaviest = np.zeros(self.strata.max() + 1)
         np.maximum.at(heaviest, self.strata, totals[self.units])
         return np.asarray(heaviest[self.strata[np.unique(self.units, return_index=True)[1]]])
+
+    def worth(self, weights: Floats) -> int:
+        """Count the independent scores of equal weight that would prove about as much."""
+        return round(1 / float(np.bincount(self.units, weights) @ self.influence(weights)))
 
 
 class StoredCluster(str):

@@ -131,9 +131,10 @@ def warn_if_margin_is_out_of_reach(margin: float, units: int, alpha: float, scal
     if wider is not None:
         remedies.append(f"--margin {wider * scale.span:.3g}")
     warn(
-        f"{FORECAST}: {units:,} items are probably too few to pass at this margin. That assumes "
-        f"two equally good models, whose scores differ by chance on {CHANGED_BY_CHANCE:.0%} of the "
-        f"items. They would need {', '.join(remedies)}, or {_OTHER_POLICY}."
+        f"{FORECAST}: {units:,} independent items are probably too few to pass at this margin. "
+        "That assumes two equally good models, whose scores differ by chance on "
+        f"{CHANGED_BY_CHANCE:.0%} of the items. They would need {', '.join(remedies)}, or "
+        f"{_OTHER_POLICY}."
     )
 
 
@@ -145,6 +146,6 @@ def warn_if_threshold_is_out_of_reach(pivot: float, units: int, alpha: float, sc
     lower = math.floor(100 * alpha ** (1.5 / units)) / 100
     more = f"about {1.5 * math.log(alpha, pivot):,.0f} items" if pivot < 1 else "--over run"
     warn(
-        f"On {units:,} items, a pass is out of reach even for a flawless model. It would take "
-        f"{more}, --threshold {scale.from_unit(lower):.3g}, or {_OTHER_POLICY}."
+        f"On {units:,} independent items, a pass is out of reach even for a flawless model. It "
+        f"would take {more}, --threshold {scale.from_unit(lower):.3g}, or {_OTHER_POLICY}."
     )

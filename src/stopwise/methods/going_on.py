@@ -135,6 +135,8 @@ def _growth_to_the_width(result: CertifyResult | AbilityResult) -> float:
 
 def _tests(result: GateResult | CompareResult) -> list[_Test]:
     """Return the undecided tests, or none if too little is known of one to forecast it."""
+    if result._is_thinned:
+        return []
     scale, is_limited = _scale_of(result), result.over == "population"
     if isinstance(result, CompareResult):
         scores = [

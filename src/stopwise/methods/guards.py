@@ -161,9 +161,9 @@ def warn_if_out_of_reach(guard: Guard, units: int, alpha: float, *, can_ask_agai
             looser = replace(guard, percent=100 * (pivot if guard.at_most else 1 - pivot))
         remedies.append(f"--guard {shlex.quote(str(looser))}")
     warn(
-        f"On {units:,} items, the guard {str(guard)!r} is out of reach even for a flawless model. "
-        f"A pass would take {', '.join(remedies)}, or --block-on regression, which blocks only a "
-        "proved failure."
+        f"On {units:,} independent items, the guard {str(guard)!r} is out of reach even for a "
+        f"flawless model. A pass would take {', '.join(remedies)}, or --block-on regression, which "
+        "blocks only a proved failure."
     )
 
 

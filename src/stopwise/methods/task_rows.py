@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -72,6 +72,8 @@ class VerdictResult(IntervalResult):
 
     tasks: tuple[TaskVerdict, ...] = ()
     guards: tuple[GuardVerdict, ...] = ()
+    _is_thinned: bool = field(default=False, compare=False)
+    """Whether clusters or weights leave a population fewer independent scores than items."""
     _failing_verdict: ClassVar[str]
 
     def _headline(self) -> str:

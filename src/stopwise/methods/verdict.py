@@ -168,8 +168,14 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
         if self._over == "run":
             return None
         draws = (self.most_draws() or 0) // self.step_cost
-        units = int(self._population.units.max()) + 1
-        return draws if self._over == "reruns" else min(draws, units)
+        if self._over == "reruns":
+            return draws
+        return min(draws, self._population.worth(self.pool.weights))
+
+    def _interval_fields(self) -> dict[str, Any]:
+        worth = self._population.worth(self.pool.weights)
+        is_thinned = self._over == "population" and worth < len(self.pool)
+        return super()._interval_fields() | {"_is_thinned": is_thinned}
 
     def _averages(self, scores: Floats | None = None) -> TaskAverages:
         """Average the settled scores by task, or other `scores` of the same draws."""

@@ -114,6 +114,8 @@ class Runner(Generic[R_co]):
         self._arrived: list[tuple[Draw, Outcome]] = []
         self._services: dict[tuple[str, str], Service] = defaultdict(Service)
         self._billed = _OpenBills()
+        caps: dict[Usage, float | None] = {"tokens": limits.max_tokens, "cost": limits.max_cost}
+        self._caps = {what: cap for what, cap in caps.items() if cap is not None}
         self._unknown_before = {
             what: usage.unknown for what, usage in self._procedure.tally.usage.items()
         }
@@ -312,9 +314,8 @@ class Runner(Generic[R_co]):
                     return replies
             # One side's results are of no use without the other's, so the caps must allow both.
             if self._cap_reached(jobs) is None:
-                is_capped = (self._limits.max_tokens, self._limits.max_cost) != (None, None)
                 for job in jobs:
-                    if replies := self._jobs.launch(replace(job, is_capped=is_capped)):
+                    if replies := self._jobs.launch(replace(job, capped=tuple(self._caps))):
                         return replies
         return {}
 
@@ -346,14 +347,14 @@ class Runner(Generic[R_co]):
         for draw, _ in arrived:
             self._billed.drop(draw)
         if self._progress is not None:
-            now, (tokens, cost) = self._procedure, self._spent()
+            now = self._procedure
             self._progress(
                 Progress(
                     calls=now.calls + self._billed.attempts,
                     budget=now.budget,
                     failed=now.failed,
-                    tokens=tokens,
-                    cost=cost,
+                    tokens=int(self._spent("tokens")),
+                    cost=self._spent("cost"),
                     status=now.status(),
                 )
             )
@@ -361,32 +362,23 @@ class Runner(Generic[R_co]):
     def _note_bill(self, draw: Draw) -> None:
         self._billed.note(draw, self._session.replies(draw))
 
-    def _spent(self) -> tuple[int, float]:
-        usage, billed = self._procedure.tally.usage, self._billed
-        return int(usage["tokens"].total) + billed.tokens, usage["cost"].total + billed.cost
+    def _spent(self, what: Usage) -> float:
+        return float(self._procedure.tally.usage[what].total + getattr(self._billed, what))
 
     def _cap_reached(self, jobs: Sequence[Job] = ()) -> StopReason | None:
         """Name a cap that is met, or that the next requests of `jobs` are expected to pass."""
-        if self._limits.max_tokens is None and self._limits.max_cost is None:
-            return None
-        caps: dict[Usage, float | None] = {
-            "tokens": self._limits.max_tokens,
-            "cost": self._limits.max_cost,
-        }
-        for (what, cap), spent in zip(caps.items(), self._spent(), strict=True):
-            if cap is None:
-                continue
-            used = spent + self._procedure.tally.usage[what].allowance()
+        for what, cap in self._caps.items():
+            used = self._spent(what) + self._procedure.tally.usage[what].allowance()
             if used >= cap or used + sum(job.scorer.expected(job, what) for job in jobs) > cap:
                 return what
         return None
 
     def _check_caps(self) -> None:
         """Stop if a cap cannot be kept, since no call reports what it used."""
-        for what, cap in (("tokens", self._limits.max_tokens), ("cost", self._limits.max_cost)):
+        for what in self._caps:
             usage = self._procedure.tally.usage[what]
             unknown = usage.unknown - self._unknown_before[what]
-            if cap is not None and not usage.allowance() and unknown >= _MOST_UNKNOWN:
+            if not usage.allowance() and unknown >= _MOST_UNKNOWN:
                 raise StopwiseError(
                     f"The cap on {what} cannot be kept: {usage.unknown:,} calls left their "
                     f"{what} unknown. Have the model report it and resume the run, or repeat the "
@@ -419,7 +411,8 @@ class Runner(Generic[R_co]):
         self._session.keep(arrived)
 
     def _result(self) -> R_co:
-        result, (tokens, cost) = self._procedure.result(), self._spent()
+        result = self._procedure.result()
+        tokens, cost = int(self._spent("tokens")), self._spent("cost")
         held = [held for service in self._services.values() for held in service.held]
         jobs = self._jobs.left_waiting()
         if result.stop_reason == "running":

@@ -275,7 +275,7 @@ class Batch(JobScorer):
         tickets = self._next_tickets(job)
         if _stops_for_a_doubt(job, tickets):
             return {}
-        if job.is_capped and not job.answered:
+        if not all(map(job.reported, job.capped)):
             tickets = dict(list(tickets.items())[:_TO_LEARN_THE_COST])
         for _ in range(_MOST_LAUNCHES_IN_VAIN):
             launch = Launch.new(job.folder, job.name, tickets)

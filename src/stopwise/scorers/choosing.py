@@ -264,7 +264,7 @@ def _problem(kind: str, items: Sequence[Any]) -> str:
         "symbols": "are only symbols, which a wrong reply may hold as well",
         "partly letters": "are not one option's letter, though the model may reply with one to "
         "many of the questions. Correct them or leave them out, and give files of different kinds "
-        "one at a time",
+        "one at a time, or each as a [tasks.NAME] table in --config",
     }[kind]
     odd = (answer for answer in dict.fromkeys(_answers(items)) if not _LETTER.fullmatch(answer))
     examples = listed((answer[:30] for answer in odd), most=4)

@@ -88,8 +88,8 @@ class Job:
         What ``--for`` calls it, if the run has other jobs too.
     replayed
         The files and folders that the run's recorded models were read from.
-    is_capped
-        Whether it is launched under a cap on tokens or cost.
+    capped
+        What it is launched under a cap on: tokens, cost or both.
     """
 
     name: str
@@ -101,7 +101,12 @@ class Job:
     scale: Scale
     role: str | None = None
     replayed: Sequence[Path] = ()
-    is_capped: bool = False
+    capped: Sequence[Usage] = ()
+
+    def reported(self, what: Usage) -> list[float]:
+        """Return what each earlier request used, of those that said."""
+        replies = (earlier.reply for earlier in self.answered.values())
+        return [getattr(reply, what) for reply in replies if UNKNOWN[what] not in reply.metrics]
 
     def tell_command(self, paths: Sequence[Path]) -> str:
         """Spell out the command that tells these files to this job."""
@@ -171,8 +176,7 @@ class JobScorer(Scorer):
 
     def expected(self, job: Job, what: Usage) -> float:
         """Forecast what the next requests will use, so that no job starts that passes a cap."""
-        replies = (earlier.reply for earlier in job.answered.values())
-        known = [getattr(reply, what) for reply in replies if UNKNOWN[what] not in reply.metrics]
+        known = job.reported(what)
         return fmean(known) * len(self.next_requests(job)) if known else 0.0
 
     def name_in_result(self, job: Job) -> str | None:

@@ -306,7 +306,7 @@ def by_task(
     if tuple(tasks) == ("",):
         raise InputError(
             f"--{name.replace('_', '-')} ({name}=) needs tasks, and these items have none. Give "
-            "the items a column named 'task', or leave the option out."
+            "the items a column named 'task', or give each file a [tasks.NAME] table in --config."
         )
     if not isinstance(limit, Mapping):
         return [check(name, limit)] * len(tasks)
