@@ -65,8 +65,14 @@ def test_clusters_of_which_one_outweighs_the_rest_are_not_taken_unasked():
     items = [sw.Item(str(n), fields={"repo": max(n // 25, 9)}) for n in range(500)]
     with pytest.raises(sw.InputError, match=r"11 values of 'repo', of which one has 50%.*none"):
         sw.Gate(items, threshold=0.6, over="population")
-    with pytest.warns(sw.StopwiseWarning, match="On 2 independent items, a pass is out of reach"):
+    with pytest.raises(sw.InputError, match=r"count for 2 independent scores.*--over run"):
         sw.Gate(items, threshold=0.6, cluster="repo")
+
+
+def test_a_forecast_counts_unequal_clusters_by_the_largest():
+    items = [sw.Item(str(n), fields={"repo": max(n // 5, 9)}) for n in range(500)]
+    with pytest.warns(sw.StopwiseWarning, match="On 10 independent items, a pass is out of reach"):
+        sw.Gate(items, threshold=0.8, cluster="repo")
 
 
 def test_a_cluster_column_must_exist_and_keep_within_weighted_tasks():

@@ -68,6 +68,18 @@ def test_no_limit_is_said_to_pass_by_counting_clustered_items_as_independent(
     assert "should pass" not in capsys.readouterr().err
 
 
+def test_an_open_task_is_told_to_loosen_its_own_margin(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    rows = (f"{model},{'ab'[n < 30]},{n},1\n" for n in range(400) for model in ("new", "old"))
+    (tmp_path / "both.csv").write_text("model,task,item,score\n" + "".join(rows))
+    command = ["compare", "both.csv", "--model", "replay:both.csv#new", "--over", "population"]
+    command += ["--against", "replay:both.csv#old", "--margin", "0.05", "--task-margin", "0.01"]
+    assert main(command) == 3
+    assert "more items or a looser --task-margin" in capsys.readouterr().err
+    assert main([*command, "--block-on", "regression"]) == 0
+    assert "no regression beyond the limits is proved" in capsys.readouterr().out
+
+
 def test_files_from_a_pattern_are_to_be_given_as_their_folder(tmp_path, monkeypatch, capsys):
     assert main([*gate_on(tmp_path, monkeypatch, 9, "--threshold", "0.8"), "more.csv"]) == 2
     assert "Give several files as their folder" in capsys.readouterr().err

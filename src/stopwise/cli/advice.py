@@ -18,6 +18,7 @@ from stopwise.scorers.graded import PARTIAL_REPLIES
 from stopwise.scorers.jobs import Job, Usage
 
 _TOLERANCES = ("margin", "within", "width")
+_TASK_LIMITS = ("task_margin", "task_threshold")
 
 
 def command_for(verb: str, folder: Path, *flags: str) -> str:
@@ -182,6 +183,11 @@ def _for_partial_replies(kind: str, spec: Spec) -> str:
 def _for_a_new_run(result: VerbResult, spec: Spec) -> str:
     if remedies := what_a_pass_would_take(result):
         return f"With the scores seen here, a new run should pass with {', or '.join(remedies)}."
+    is_a_task_open = any(
+        getattr(row, "verdict", None) == "undecided" for row in getattr(result, "tasks", ())
+    )
     looser = [flag_of(name) for name in _TOLERANCES if name in spec.options]
-    remedies = ["more items", *(f"a larger {flag}" for flag in looser)]
+    if is_a_task_open:
+        looser = [flag_of(name) for name in _TASK_LIMITS if name in spec.options]
+    remedies = ["more items", *(f"a looser {flag}" for flag in looser)]
     return f"A new run may settle it with {' or '.join(remedies)}."

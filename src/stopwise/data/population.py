@@ -71,6 +71,11 @@ class Grouping(NamedTuple):
                 f"If that is only an instruction, add {DECLARE_INDEPENDENT}. If they come in "
                 "groups, name each item's group in a column, and give that as --cluster (cluster=)."
             )
+        if _largest_share(self.values) > _LARGEST_SHARE:
+            return (
+                "As clusters they would prove next to nothing. If the items are independent, give "
+                f"{DECLARE_INDEPENDENT}."
+            )
         option = f"--cluster {shlex.quote(self.column)} (cluster={self.column!r})"
         step = "give" if all(self.values) else "fill in its gaps and give"
         return (
@@ -280,6 +285,17 @@ def stand_for(
             raise InputError(f"{pool.items.source}: {fault}")
         warn(f"This run goes on as it began, but its confidence level may not hold. {fault}")
     return "population", column, population
+
+
+def check_clusters_can_prove(pool: Pool, column: str, population: Population) -> None:
+    """Refuse clusters that look like enough, though one of them outweighs the rest."""
+    clusters, worth = int(population.units.max()) + 1, population.worth(pool.weights)
+    if clusters >= _FEWEST_CLUSTERS and worth < 1 / _LARGEST_SHARE:
+        raise InputError(
+            f"{pool.items.source}: the {clusters:,} values of {column!r} are so unequal in weight "
+            f"that they count for {worth} independent scores, which prove next to nothing of a "
+            f"population. Leave out --cluster (cluster=). {_THESE_ITEMS}"
+        )
 
 
 def _has_small_strata(population: Population, weights: Floats) -> bool:

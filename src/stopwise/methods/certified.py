@@ -20,7 +20,7 @@ from stopwise.data.arrays import Indices
 from stopwise.data.errors import InputError
 from stopwise.data.options import Over
 from stopwise.data.outcome import Outcome
-from stopwise.data.population import stand_for
+from stopwise.data.population import StoredCluster, check_clusters_can_prove, stand_for
 from stopwise.methods.pooled import PooledProcedure
 from stopwise.methods.procedure import Draw, R_co
 from stopwise.methods.result import StopReason, TracePoint
@@ -52,6 +52,8 @@ class CertifiedProcedure(PooledProcedure[R_co]):
 
     def _stand_for(self, over: Over | None, cluster: str | None) -> None:
         self._over, self._cluster, self._population = stand_for(self.pool, over, cluster)
+        if self._cluster is not None and not isinstance(cluster, StoredCluster):
+            check_clusters_can_prove(self.pool, self._cluster, self._population)
         self._steps: list[TracePoint] = []
         self._taken: list[tuple[int, float]] = []
         """Each drawn position with its sampling weight, known ones first."""

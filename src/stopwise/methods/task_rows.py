@@ -119,7 +119,9 @@ class VerdictResult(IntervalResult):
     def _open_headline(self, claim: str) -> str:
         """Lead with what a run without a proved verdict did establish."""
         if self:
-            return f"Not blocked, as no regression is proved: {claim}."
+            margin = getattr(self, "margin", None)
+            beyond = " beyond the limits" if margin or self._is_suite else ""
+            return f"Not blocked, as no regression{beyond} is proved: {claim}."
         if self.stop_reason == "failures" and self.failed:
             claim += ". Failed calls may hide a loss"
         return f"Undecided: {claim}."
