@@ -212,13 +212,48 @@ def test_a_task_whose_collapse_could_not_be_blocked_is_refused(new):
     compare(task_margin={"large": 0.1})
 
 
-@pytest.mark.parametrize("new", [{}, {"model": [0] * 12 + [1] * 88}], ids=["live", "recorded"])
-def test_a_task_must_show_its_collapse_alone_and_against_the_real_baseline(new):
+def test_a_task_too_weak_to_prove_its_collapse_still_blocks_it():
+    old = [1, 0] * 6 + [n % 4 > 0 for n in range(88)]
+    compare = partial(sw.Compare, in_two_tasks(12), task_margin=0.1, block_on="regression")
+
+    def is_let_through(seed, *, collapsed):
+        with pytest.warns(sw.StopwiseWarning, match="'small' are too few to prove a loss"):
+            run = compare(recorded={"against": old}, rng=seed)
+        while draw := run.ask():
+            is_small = draw.item.task == "small"
+            run.tell(draw, old[int(draw.item.id)] * (not collapsed) if is_small else 1)
+        return bool(run.result())
+
+    assert not any(is_let_through(seed, collapsed=True) for seed in range(8))
+    assert all(is_let_through(seed, collapsed=False) for seed in range(8))
     with pytest.raises(sw.InputError, match="every item of the task 'small' wrong"):
-        sw.Compare(
-            in_two_tasks(12), recorded=new | {"against": [1, 0] * 6 + [1] * 88}, task_margin=0.1,
-            block_on="regression",
-        )  # fmt: skip
+        compare(recorded={"against": old, "model": [0] * 12 + [1] * 88})
+
+
+def test_a_collapse_is_not_excused_by_a_live_old_models_bad_luck():
+    items = [sw.Item(str(n), task="ab"[n % 2]) for n in range(60)]
+    compare = partial(sw.compare, items=items, task_margin=0.3, block_on="regression")
+    for seed in range(20):
+        assert not compare(lambda item: item.task == "a", app(0.4, seed), rng=seed)
+
+
+def test_a_guard_that_every_call_narrowly_breaks_is_not_let_through():
+    result = sw.gate(
+        lambda item: sw.Outcome(1, metrics={"help": 2.8}), ITEMS[:20], threshold=0.5,
+        guards=["help[1,5]>=3"], block_on="regression", rng=0,
+    )  # fmt: skip
+    assert result.verdict == "undecided"
+
+
+def test_a_precision_of_nothing_is_not_let_through_among_three_labels():
+    items = [sw.Item(str(n), answer=["spam", "ham", "news"][n % 3]) for n in range(50)]
+
+    def wrong(item):
+        label = "spam" if item.id == "1" else "news" if item.answer == "ham" else "ham"
+        return sw.Outcome(0, metrics={"label": label})
+
+    gate = partial(sw.gate, wrong, items, metric="precision", positive="spam", threshold=0.6)
+    assert not any(gate(block_on="regression", rng=seed) for seed in range(8))
 
 
 def test_the_tasks_share_the_budget_that_must_show_a_collapse():

@@ -96,13 +96,13 @@ def shows_a_collapse(mean: CertifiedMean, scores: Floats, pivot: float, draws: i
 def nothing_to_block_on(
     source: str, collapse: str, *, is_short_of_calls: bool, is_of_a_task: bool
 ) -> InputError:
-    remedy = "Give a higher --budget" if is_short_of_calls else "Add items"
+    remedy = "Add items or give a higher --budget" if is_short_of_calls else "Add items"
     for_a_task = " Or give that task no limit, or merge it with another." if is_of_a_task else ""
     return InputError(
         f"{source}: --block-on regression could not prove the loss even of an app that {collapse}. "
         "That takes more independent scores than this run's items, clusters, weights and budget "
-        f"give. {remedy}, or judge one full run exactly: --over run, with no --budget or "
-        f"--cluster.{for_a_task}"
+        f"give. {remedy}.{for_a_task} A deterministic app can be judged exactly on one full run: "
+        "--over run, with no --budget or --cluster."
     )
 
 

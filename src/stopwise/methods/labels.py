@@ -8,7 +8,7 @@ import numpy as np
 
 from stopwise.data.answers.choices import label_spelling, read_label
 from stopwise.data.answers.extraction import reply_in
-from stopwise.data.arrays import Floats
+from stopwise.data.arrays import Floats, Indices
 from stopwise.data.errors import InputError, listed
 from stopwise.data.items import Item, item_label
 from stopwise.data.options import Over
@@ -199,6 +199,10 @@ class LabelledModel(Subject):
         if not self._labels.ratio.per_false_negative:
             return super().collapse()
         return f"never answers {self._labels.positive!r}", 1.0 - self._is_positive
+
+    def fits_a_collapse(self, positions: Indices, scores: Floats) -> bool:
+        """Go by the true positives. A negative agrees even if it is given another wrong label."""
+        return not (scores[self._is_positive[positions]] > 0).any()
 
     def checked(self, item: Item, outcome: Outcome) -> Outcome:
         return self._labels.checked(item, outcome)

@@ -64,8 +64,8 @@ class Subject(ABC):
         """Say what a wholly broken app does, and give its scores."""
         return "gets every item wrong", self.frame.floors
 
-    def fits_a_collapse(self, positions: Indices, scores: Floats, pivot: float) -> bool:
-        """Say whether an app that misses `pivot` in that way might have given these scores."""
+    def fits_a_collapse(self, positions: Indices, scores: Floats) -> bool:
+        """Say whether such an app might have given these scores."""
         return not (scores > self.collapse()[1][positions] + TOLERANCE).any()
 
     def checked(self, item: Item, outcome: Outcome) -> Outcome:

@@ -1,5 +1,6 @@
 """What gate and compare add to a certified mean: limits to hold it to, and so a verdict."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -28,6 +29,8 @@ from stopwise.stats.certified.sampling import sampling_for
 
 _SCORES_TO_FORECAST, _SCORES_TO_LET_THROUGH = 10, 30
 """The fewest on which futility is forecast; and where a stop for it would let an app through."""
+_SCORES_TO_SEE_A_COLLAPSE = 10
+"""An app that is right half the time gets so many wrong in one run of a thousand."""
 _CHOICE_OF_TASK = 11
 """A key of random numbers, apart from those of the designs and of the tasks."""
 
@@ -78,14 +81,27 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
     def _check_collapses_are_blocked(self, limits: Limits) -> None:
         """Refuse a run that is too small to block. A limit that no score can miss needs none."""
         self._collapses = [one for one in self._each_collapse(limits) if one.misses_the_limit]
-        for collapse in self._collapses:
-            if not self._blocks(collapse, limits):
+        unproved = [one for one in self._collapses if not self._blocks(one, limits)]
+        for collapse in unproved:
+            if not self._is_told_from_chance(collapse):
                 is_cut_short = self._draws_for(collapse) < collapse.frame.size
                 raise nothing_to_block_on(
                     self.pool.items.source, collapse.words,
                     is_short_of_calls=self._over == "reruns" or is_cut_short,
                     is_of_a_task=collapse.positions is not None,
                 )  # fmt: skip
+        if firsts := [int(one.positions[0]) for one in unproved if one.positions is not None]:
+            tasks = listed((self.pool.items[at].task for at in firsts), most=12)
+            warn(
+                f"The scores of {tasks} are too few to prove a loss. Such a task's limit blocks "
+                "only an app that gets all its items wrong."
+            )
+
+    def _is_told_from_chance(self, collapse: Collapse) -> bool:
+        """Whether a task can be left to `_possible_collapse`, which then seldom errs."""
+        units = len(np.unique(collapse.population.units))
+        draws = min(self._draws_for(collapse), math.inf if self._over == "reruns" else units)
+        return collapse.positions is not None and draws >= _SCORES_TO_SEE_A_COLLAPSE
 
     def _each_collapse(self, limits: Limits) -> Iterator[Collapse]:
         frame, population = self._subject.frame, self._population
@@ -133,11 +149,10 @@ class VerdictProcedure(CertifiedProcedure[R_co]):
         def fits(collapse: Collapse) -> bool:
             if collapse.guard is not None:
                 evidence = self._means.guards.means[collapse.guard].evidence
-                return not any(value.least for _, _, value in evidence)
+                return all(value.least < collapse.limit.goal.pivot for _, _, value in evidence)
             own = positions if collapse.positions is None else collapse.positions
             is_in = np.isin(positions, own)
-            pivot = collapse.limit.goal.pivot
-            return self._subject.fits_a_collapse(positions[is_in], scores[is_in], pivot)
+            return self._subject.fits_a_collapse(positions[is_in], scores[is_in])
 
         return next(filter(fits, self._collapses), None)
 

@@ -206,11 +206,11 @@ class Pair(Subject):
         old = self._fixed.get(OLD, np.ones(len(self._pool)))
         return words, difference(np.zeros_like(old), np.nan_to_num(old, nan=1))
 
-    def fits_a_collapse(self, positions: Indices, scores: Floats, pivot: float) -> bool:
+    def fits_a_collapse(self, positions: Indices, scores: Floats) -> bool:
         if OLD in self._fixed:
-            return super().fits_a_collapse(positions, scores, pivot)
+            return super().fits_a_collapse(positions, scores)
         # Items that a live old model gets wrong too are no loss.
-        if (known := scores[~np.isnan(scores)]).size and known.mean() >= pivot - TOLERANCE:
+        if (known := scores[~np.isnan(scores)]).size and known.min() >= EQUAL - TOLERANCE:
             return False
         items, to_unit = self._pool.items, self._pool.scale.to_unit
         news = (new.score for at in positions.tolist() for new, _ in self.outcomes[items[at]])

@@ -235,6 +235,9 @@ class Compare(VerdictProcedure[CompareResult]):
         population = None if self._over == "run" else collapse.population
         return self._look(limits)(frame, population, collapse.limit).standing == "fail"
 
+    def _is_told_from_chance(self, collapse: Collapse) -> bool:
+        return bool(self._live) and super()._is_told_from_chance(collapse)
+
     def _possible_collapse(self) -> Collapse | None:
         # Two recordings leave nothing to chance: `_blocks` has proved each collapse on them.
         return super()._possible_collapse() if self._live else None
